@@ -1,0 +1,140 @@
+package plan
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Pool returns the writes that take a pool from its observed to its desired state.
+func Pool(in Input) Plan {
+	if len(in.Targets) == 0 {
+		return removal(in.Observed)
+	}
+	holders, surplus := assign(in.Observed, len(in.Targets))
+	p, ok := sameGeneration(in, holders)
+	if !ok {
+		p = newGeneration(in, holders)
+	}
+	// Surplus slices are of older generations by now, and so invisible.
+	p.then(retire(surplus))
+	return p
+}
+
+// sameGeneration changes, restores or finishes the newest generation, if that
+// can be done safely.
+func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
+	revision := in.Highest // stands for a pool that was wiped
+	newest := Newest(in.Observed)
+	if len(newest) > 0 {
+		revision = newest[0].Revision
+	}
+	fits := func(s *Slice) bool {
+		return s.Revision == revision && s.Index >= 0 && s.Index < len(holders) && holders[s.Index] == s
+	}
+	if revision.Count != len(in.Targets) || revision.Generation < in.MinGeneration || !all(newest, fits) {
+		return Plan{}, false
+	}
+
+	var edits []edit
+	var reowned, missing []Step
+	for i, holder := range holders {
+		step := put(i, holder, revision, in.Targets[i])
+		switch {
+		case holder == nil || holder.Revision != revision:
+			missing = append(missing, step)
+		case !in.Targets[i].MetBy(holder.Body):
+			edits = append(edits, edit{step: step, outcome: in.Targets[i].outcome()})
+		case !OwnedBy(holder, in.Owner):
+			reowned = append(reowned, step)
+		}
+	}
+
+	p, ok := orderEdits(edits, len(missing) == 0)
+	if !ok {
+		return Plan{}, false
+	}
+	// The gaps close last, so the pool turns complete with its final content.
+	p.then(reowned, missing)
+	p.Revision = revision
+	p.Risky = p.Risky || len(missing) > 0 && revision.Count > 1
+	return p, true
+}
+
+// newGeneration rewrites every slice. The pool is unusable from the first write
+// to the last, so all but one run at once. That one goes ahead as a lock: of two
+// instances that want the same generation with different counts, one loses it.
+func newGeneration(in Input, holders []*Slice) Plan {
+	generation := in.Highest.Generation
+	for _, slice := range in.Observed {
+		generation = max(generation, slice.Generation)
+	}
+	revision := Revision{Generation: max(generation+1, in.MinGeneration), Count: len(in.Targets)}
+
+	steps := make([]Step, len(holders))
+	for i, holder := range holders {
+		steps[i] = put(i, holder, revision, in.Targets[i])
+	}
+	p := Plan{Revision: revision, Risky: revision.Count > 1}
+	p.then(steps[:1], steps[1:])
+	return p
+}
+
+// removal deletes the newest generation last, or an older one would come back
+// to life. While a finalizer holds an older slice, the newest are only emptied.
+func removal(observed []*Slice) Plan {
+	newest := Newest(observed)
+	older := slices.DeleteFunc(slices.Clone(observed), func(s *Slice) bool { return s.Generation == newest[0].Generation })
+
+	var p Plan
+	p.then(retire(older))
+	if slices.ContainsFunc(older, func(s *Slice) bool { return len(s.Meta.Finalizers) > 0 }) {
+		p.then(empty(newest))
+	} else {
+		p.then(retire(newest))
+	}
+	return p
+}
+
+// retire deletes slices. Those that a finalizer keeps alive lose their devices.
+func retire(unwanted []*Slice) []Step {
+	var steps []Step
+	for _, slice := range unwanted {
+		if slice.Meta.DeletionTimestamp == nil {
+			steps = append(steps, Step{Verb: Delete, Index: slice.Index, Old: slice})
+		} else {
+			steps = append(steps, empty([]*Slice{slice})...)
+		}
+	}
+	return steps
+}
+
+func empty(unwanted []*Slice) []Step {
+	var steps []Step
+	for _, slice := range unwanted {
+		if len(slice.Body.Devices()) > 0 {
+			emptied := slice.Body.Without(func(string) bool { return true })
+			steps = append(steps, put(slice.Index, slice, slice.Revision, Target{Body: emptied}))
+		}
+	}
+	return steps
+}
+
+func put(index int, old *Slice, revision Revision, target Target) Step {
+	step := Step{Verb: Update, Index: index, Old: old, Revision: revision, Body: target.Body}
+	if old == nil {
+		step.Verb = Create
+	}
+	return step
+}
+
+// OwnedBy reports whether one of our slices already refers to this incarnation
+// of the owner. It does so trivially if there is no owner.
+func OwnedBy(slice *Slice, owner *metav1.OwnerReference) bool {
+	ref := metav1.GetControllerOfNoCopy(&slice.Meta)
+	return owner == nil || ref != nil && ref.UID == owner.UID
+}
+
+func all[T any](items []T, predicate func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !predicate(item) })
+}

@@ -1,0 +1,95 @@
+package plan
+
+import (
+	"slices"
+	"sync"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/ownership"
+)
+
+// Observe condenses a stored slice.
+func Observe(slice *resourceapi.ResourceSlice) *Slice {
+	s := &Slice{
+		Meta:     slice.ObjectMeta,
+		Revision: Revision{Generation: slice.Spec.Pool.Generation, Count: int(slice.Spec.Pool.ResourceSliceCount)},
+		Index:    ownership.SliceIndex(slice.Name),
+		Body:     body.Encode(slice.Spec),
+	}
+	var latest *metav1.Time
+	for _, entry := range slice.ManagedFields {
+		if !entry.Time.Before(latest) {
+			latest, s.Writer = entry.Time, entry.Manager
+		}
+	}
+	// An update without managed fields leaves the stored ones alone.
+	s.Meta.ManagedFields = nil
+	return s
+}
+
+// Renderer turns the steps of one pool into API objects.
+type Renderer struct {
+	scope   ownership.Scope
+	pool    string
+	owner   *metav1.OwnerReference
+	history func() map[string][]resourceapi.DeviceTaint
+}
+
+// NewRenderer returns a renderer. A taint that is found in one of the earlier
+// bodies keeps its time, as evictions are counted from it; the first match wins.
+func NewRenderer(scope ownership.Scope, pool string, owner *metav1.OwnerReference, earlier []body.Body) Renderer {
+	return Renderer{scope: scope, pool: pool, owner: owner, history: sync.OnceValue(func() map[string][]resourceapi.DeviceTaint {
+		taints := map[string][]resourceapi.DeviceTaint{}
+		for _, b := range earlier {
+			for _, device := range b.Decode().Devices {
+				if body.Tainted(device) {
+					taints[device.Name] = append(taints[device.Name], device.Taints...)
+				}
+			}
+		}
+		return taints
+	})}
+}
+
+// Object returns what a create or an update sends.
+func (r Renderer) Object(step Step) *resourceapi.ResourceSlice {
+	slice := &resourceapi.ResourceSlice{Spec: step.Body.Decode()}
+	if step.Old != nil {
+		// This carries the preconditions, and whatever others have attached.
+		slice.ObjectMeta = *step.Old.Meta.DeepCopy()
+	} else {
+		slice.Name = r.scope.SliceName(r.pool, step.Index)
+	}
+	if r.owner != nil && (step.Old == nil || !OwnedBy(step.Old, r.owner)) {
+		slice.OwnerReferences = append(slices.DeleteFunc(slice.OwnerReferences, func(ref metav1.OwnerReference) bool {
+			return ptr.Deref(ref.Controller, false) || ref.UID == r.owner.UID
+		}), *r.owner)
+	}
+
+	slice.Spec.Driver = r.scope.Driver()
+	slice.Spec.Pool = resourceapi.ResourcePool{Name: r.pool, Generation: step.Generation, ResourceSliceCount: int64(step.Count)}
+	if node := r.scope.NodeName(); node != "" {
+		slice.Spec.NodeName = &node
+	}
+	for _, device := range slice.Spec.Devices {
+		for i, taint := range device.Taints {
+			if taint.TimeAdded == nil {
+				device.Taints[i].TimeAdded = r.timeAdded(device.Name, taint)
+			}
+		}
+	}
+	return slice
+}
+
+func (r Renderer) timeAdded(device string, taint resourceapi.DeviceTaint) *metav1.Time {
+	for _, earlier := range r.history()[device] {
+		if body.SameTaint(earlier, taint) {
+			return earlier.TimeAdded.DeepCopy()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+// Package plan turns the desired and the observed state of one pool into
+// writes. It has no client, clock or logger.
+//
+// The scheduler sees the result of every single write, and a crash can make any
+// of them the last. So each plan is ordered such that any prefix is safe.
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
+)
+
+// Slice is a stored ResourceSlice. It is immutable.
+type Slice struct {
+	Meta metav1.ObjectMeta
+	Revision
+	// Index is the slice's position in its pool, or -1 if its name has none.
+	Index int
+	Body  body.Body
+	// Writer is the field manager that wrote the slice last, if known.
+	Writer string
+}
+
+// Revision is what the slices of one generation have in common.
+type Revision struct {
+	Generation int64
+	Count      int
+}
+
+// Target is one desired slice.
+type Target struct {
+	Body body.Body
+	// Stored is what the server is known to make of Body, if that differs.
+	Stored *body.Body
+}
+
+// MetBy reports whether writing the target over b would change nothing.
+func (t Target) MetBy(b body.Body) bool {
+	return t.Stored != nil && t.Stored.Equivalent(b) || t.Body.Equivalent(b)
+}
+
+func (t Target) outcome() body.Body {
+	if t.Stored != nil {
+		return *t.Stored
+	}
+	return t.Body
+}
+
+// Input is all that a plan depends on.
+type Input struct {
+	// Targets is empty if the pool is to be removed.
+	Targets []Target
+	// MinGeneration forces a new generation if the stored one is lower.
+	MinGeneration int64
+	// Owner is the controller reference that the slices must have, if any.
+	Owner *metav1.OwnerReference
+	// Observed holds the pool's slices that are ours.
+	Observed []*Slice
+	// Highest is the highest revision ever seen, even if it is gone now.
+	Highest Revision
+}
+
+// Verb is the kind of a write.
+type Verb string
+
+// The verbs are spelled as the API server spells them.
+const (
+	Create Verb = "create"
+	Update Verb = "update"
+	Delete Verb = "delete"
+)
+
+// Step is one write.
+type Step struct {
+	Verb  Verb
+	Index int
+	// Old is the slice to update or delete, and supplies the preconditions.
+	Old *Slice
+	// Revision and Body are what a create or an update stores.
+	Revision
+	Body body.Body
+}
+
+func (s Step) String() string {
+	if s.Verb == Delete {
+		return fmt.Sprintf("delete #%d", s.Index)
+	}
+	return fmt.Sprintf("%s #%d@%d", s.Verb, s.Index, s.Generation)
+}
+
+// Plan is a sequence of stages. The steps of a stage may run in any order or at
+// once. A stage starts only after all earlier steps have succeeded.
+type Plan struct {
+	Stages [][]Step
+	// Revision is that of the pool once the plan has run.
+	Revision Revision
+	// Risky is set if the server rejecting one step would leave the pool
+	// incomplete, or with a part of the devices that an update adds.
+	Risky bool
+}
+
+// Steps returns all steps in order.
+func (p Plan) Steps() []Step { return slices.Concat(p.Stages...) }
+
+// Empty reports whether there is nothing to do.
+func (p Plan) Empty() bool { return len(p.Stages) == 0 }
+
+func (p *Plan) then(stages ...[]Step) {
+	for _, stage := range stages {
+		if len(stage) > 0 {
+			p.Stages = append(p.Stages, stage)
+		}
+	}
+}
