@@ -1,0 +1,285 @@
+// Package view knows the slices in a controller's scope.
+//
+// It merges three sources: the watch, the replies to our own writes, and lists
+// of single pools. Resource versions decide which is newer, so the view is never
+// older than our own writes, however far the watch lags, and nothing expires.
+package view
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/plan"
+)
+
+// allPools names the stream that covers the whole scope. Any other stream is
+// named after its one pool.
+const allPools = ""
+
+// Change says that someone else may have changed a pool.
+type Change struct {
+	Pool string
+	// Version tells whether a [View.Pool] call has already seen the change.
+	Version uint64
+	// Unordered is set if the view could not apply the change, because a fake
+	// clientset gives no order. The pool has to be listed.
+	Unordered bool
+}
+
+// View is safe for concurrent use.
+type View struct {
+	scope   ownership.Scope
+	ordered bool
+
+	mu      sync.Mutex
+	version uint64
+	pools   map[string]map[string]entry // by pool and slice name
+	// streams holds the resource version that each stream has reached.
+	streams map[string]string
+	// listed holds the resource version of pools that were listed ahead of
+	// their stream, until it catches up.
+	listed map[string]string
+}
+
+type entry struct {
+	*plan.Slice
+	// deleted is set from our delete until the watch confirms it.
+	deleted bool
+}
+
+// New returns an empty view. Ordered tells whether objects have resource versions.
+func New(scope ownership.Scope, ordered bool) *View {
+	return &View{scope: scope, ordered: ordered, pools: map[string]map[string]entry{}, streams: map[string]string{}, listed: map[string]string{}}
+}
+
+// Pool returns a pool's slices, whoever owns them, and the view's version.
+func (v *View) Pool(name string) ([]*plan.Slice, uint64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var result []*plan.Slice
+	for _, e := range v.pools[name] {
+		if !e.deleted {
+			result = append(result, e.Slice)
+		}
+	}
+	return result, v.version
+}
+
+// Pools returns the names of the pools that may have slices.
+func (v *View) Pools() []string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.Collect(maps.Keys(v.pools))
+}
+
+// Stored records the reply to our create or update.
+func (v *View) Stored(pool string, slice *plan.Slice) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !v.ordered || v.isNews(pool, slice) {
+		v.set(pool, slice.Meta.Name, entry{Slice: slice})
+	}
+}
+
+// Deleted records that we deleted a slice that had no finalizers.
+func (v *View) Deleted(pool string, slice *plan.Slice) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch e, ok := v.pools[pool][slice.Meta.Name]; {
+	case !ok || e.Meta.UID != slice.Meta.UID: // The watch was faster.
+	case v.ordered:
+		v.set(pool, slice.Meta.Name, entry{Slice: e.Slice, deleted: true})
+	default:
+		v.set(pool, slice.Meta.Name, entry{})
+	}
+}
+
+// Listed records a list that covers the pool, and ignores other pools in it.
+func (v *View) Listed(pool string, list *resourceapi.ResourceSliceList) {
+	found := v.group(list.Items, pool)[pool]
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !v.ordered {
+		v.replacePool(pool, found, "")
+	} else if Newer(list.ResourceVersion, v.position(pool)) {
+		v.replacePool(pool, found, list.ResourceVersion)
+		v.listed[pool] = list.ResourceVersion
+	}
+}
+
+// replace records the list that a stream starts with.
+func (v *View) replace(stream string, items []resourceapi.ResourceSlice, resourceVersion string) []Change {
+	found := v.group(items, stream)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+
+	// Lists are consistent, so only a restored etcd makes one go back in time.
+	rewound := !v.ordered || Newer(v.streams[stream], resourceVersion)
+	for name := range v.pools {
+		if _, ok := found[name]; !ok && (stream == allPools || stream == name) {
+			found[name] = nil
+		}
+	}
+	asOf := resourceVersion
+	if rewound {
+		asOf = ""
+		maps.DeleteFunc(v.listed, func(name, _ string) bool { return stream == allPools || stream == name })
+	}
+	var changes []Change
+	for name, current := range found {
+		if !Newer(v.listed[name], resourceVersion) && v.replacePool(name, current, asOf) {
+			changes = append(changes, Change{Pool: name, Version: v.version})
+		}
+	}
+	v.advance(stream, resourceVersion)
+	return changes
+}
+
+// event records a watch event.
+func (v *View) event(stream string, object *resourceapi.ResourceSlice, deleted bool) []Change {
+	name := object.Spec.Pool.Name
+	if !v.scope.Contains(object) {
+		return nil
+	}
+	slice := v.condense(object)
+	update := entry{Slice: slice}
+	if deleted {
+		update = entry{}
+	}
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	old := v.pools[name][slice.Meta.Name]
+	if !v.ordered {
+		if !differs(old, update) {
+			return nil
+		}
+		v.version++
+		return []Change{{Pool: name, Version: v.version, Unordered: true}}
+	}
+
+	defer v.advance(stream, slice.Meta.ResourceVersion)
+	if !v.isNews(name, slice) || !deleted && old.buries(slice) {
+		return nil
+	}
+	v.set(name, slice.Meta.Name, update)
+	if !differs(old, update) {
+		return nil
+	}
+	return []Change{{Pool: name, Version: v.version}}
+}
+
+// bookmark records that a stream has nothing to say up to a resource version.
+func (v *View) bookmark(stream, resourceVersion string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.advance(stream, resourceVersion)
+}
+
+// replacePool makes a pool equal to a list, except for our writes since asOf.
+// With an empty asOf the list is taken as it is.
+func (v *View) replacePool(name string, current map[string]*plan.Slice, asOf string) (changed bool) {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(v.pools[name])), maps.Keys(current))
+	for _, sliceName := range names {
+		old, update := v.pools[name][sliceName], entry{Slice: current[sliceName]}
+		if asOf != "" && old.Slice != nil && (Newer(old.Meta.ResourceVersion, asOf) || old.buries(update.Slice)) {
+			continue
+		}
+		changed = changed || differs(old, update)
+		v.set(name, sliceName, update)
+	}
+	return changed
+}
+
+func (v *View) advance(stream, resourceVersion string) {
+	v.streams[stream] = resourceVersion
+	maps.DeleteFunc(v.listed, func(name, listed string) bool {
+		return (stream == allPools || stream == name) && !Newer(listed, resourceVersion)
+	})
+}
+
+// position returns the resource version up to which a pool is known.
+func (v *View) position(pool string) string {
+	position := v.streams[allPools]
+	for _, other := range []string{v.streams[pool], v.listed[pool]} {
+		if Newer(other, position) {
+			position = other
+		}
+	}
+	return position
+}
+
+func (v *View) isNews(pool string, slice *plan.Slice) bool {
+	old := v.pools[pool][slice.Meta.Name]
+	return Newer(slice.Meta.ResourceVersion, v.position(pool)) &&
+		(old.Slice == nil || Newer(slice.Meta.ResourceVersion, old.Meta.ResourceVersion))
+}
+
+// set stores an entry, or removes it if it has no slice.
+func (v *View) set(name, sliceName string, e entry) {
+	v.version++
+	if e.Slice == nil {
+		if delete(v.pools[name], sliceName); len(v.pools[name]) == 0 {
+			delete(v.pools, name)
+		}
+		return
+	}
+	if v.pools[name] == nil {
+		v.pools[name] = map[string]entry{}
+	}
+	v.pools[name][sliceName] = e
+}
+
+// group condenses the stream's items, by pool and name.
+func (v *View) group(items []resourceapi.ResourceSlice, stream string) map[string]map[string]*plan.Slice {
+	grouped := map[string]map[string]*plan.Slice{}
+	for i := range items {
+		name := items[i].Spec.Pool.Name
+		if !v.scope.Contains(&items[i]) || stream != allPools && stream != name {
+			continue
+		}
+		if grouped[name] == nil {
+			grouped[name] = map[string]*plan.Slice{}
+		}
+		grouped[name][items[i].Name] = v.condense(&items[i])
+	}
+	return grouped
+}
+
+// condense leaves out the content of slices that can never be ours.
+func (v *View) condense(object *resourceapi.ResourceSlice) *plan.Slice {
+	if !v.scope.Owns(object, true) {
+		object = &resourceapi.ResourceSlice{ObjectMeta: object.ObjectMeta}
+	}
+	return plan.Observe(object)
+}
+
+// buries reports whether slice is an outdated sighting of one that we deleted.
+func (e entry) buries(slice *plan.Slice) bool {
+	return e.deleted && slice != nil && slice.Meta.UID == e.Meta.UID
+}
+
+// differs reports whether a plan could tell the two apart.
+func differs(a, b entry) bool {
+	aGone, bGone := a.Slice == nil || a.deleted, b.Slice == nil || b.deleted
+	if aGone || bGone {
+		return aGone != bGone
+	}
+	return a.Meta.UID != b.Meta.UID || a.Revision != b.Revision || !a.Body.Identical(b.Body) ||
+		!a.Meta.DeletionTimestamp.Equal(b.Meta.DeletionTimestamp) || !body.Equal(a.Meta.OwnerReferences, b.Meta.OwnerReferences)
+}
+
+// Newer compares resource versions, of which the empty one is the oldest.
+func Newer(a, b string) bool {
+	if a == "" || b == "" {
+		return a != ""
+	}
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err != nil || order > 0
+}
