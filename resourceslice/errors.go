@@ -1,0 +1,140 @@
+package resourceslice
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// ErrStopped is returned by calls that need a controller which has stopped.
+var ErrStopped = errors.New("the ResourceSlice controller has stopped")
+
+// maxListed bounds the items in an error's text. Its fields hold them all.
+const maxListed = 50
+
+// InvalidError lists all that the local checks found wrong with one pool.
+type InvalidError struct {
+	Pool     string
+	Problems []Problem
+}
+
+// Problem is one fault in a pool.
+type Problem struct {
+	// Slice is the index in [Pool].Slices, or -1 if the fault is in none.
+	Slice int
+	// Device is the name of the faulty device, if there is one.
+	Device string
+	// Err has the path of the field within the slice or the inventory.
+	Err *field.Error
+}
+
+func (p Problem) String() string {
+	var text strings.Builder
+	if p.Slice >= 0 {
+		fmt.Fprintf(&text, "slice %d: ", p.Slice)
+	}
+	if p.Device != "" {
+		fmt.Fprintf(&text, "device %q: ", p.Device)
+	}
+	return text.String() + p.Err.Error()
+}
+
+func (e *InvalidError) Error() string {
+	return fmt.Sprintf("pool %q is invalid: %s", e.Pool, list(e.Problems, "; "))
+}
+
+// Unwrap returns the *field.Error of each problem.
+func (e *InvalidError) Unwrap() []error {
+	errs := make([]error, len(e.Problems))
+	for i, problem := range e.Problems {
+		errs[i] = problem.Err
+	}
+	return errs
+}
+
+func invalidPool(pool string, err *field.Error) *InvalidError {
+	return &InvalidError{Pool: pool, Problems: []Problem{{Slice: -1, Err: err}}}
+}
+
+// RefusedError says that the server will not take a pool as it is: it is
+// invalid there, an admission policy denies it, or the client lacks a right.
+type RefusedError struct {
+	Pool string
+	// Slice is the index of the slice, or -1 if the refusal is not about one.
+	Slice int
+	// Devices names the devices that the server pointed at, if any.
+	Devices []string
+	// Err is usually the server's answer, for apierrors.IsForbidden and the like.
+	Err error
+}
+
+func (e *RefusedError) Error() string {
+	text := fmt.Sprintf("pool %q was refused", e.Pool)
+	if e.Slice >= 0 {
+		text += fmt.Sprintf(": slice %d", e.Slice)
+	}
+	if len(e.Devices) > 0 {
+		text += ": devices " + list(e.Devices, ", ")
+	}
+	return fmt.Sprintf("%s: %v", text, e.Err)
+}
+
+// Unwrap returns Err.
+func (e *RefusedError) Unwrap() error { return e.Err }
+
+// ConflictError says that a wanted pool has a slice of another owner.
+type ConflictError struct {
+	Pool string
+	// SliceName and Owner identify one such slice and its controller.
+	SliceName string
+	Owner     Owner
+}
+
+func (e *ConflictError) Error() string {
+	return fmt.Sprintf("pool %q is taken: its ResourceSlice %s belongs to %s %q", e.Pool, e.SliceName, e.Owner.Kind, e.Owner.Name)
+}
+
+// RivalError says that repairs of a pool keep being undone, and have slowed down.
+type RivalError struct {
+	Pool string
+	// Manager is the field manager that last wrote the pool, if it is known.
+	Manager string
+}
+
+func (e *RivalError) Error() string {
+	if e.Manager == "" {
+		return fmt.Sprintf("pool %q keeps being changed or deleted: is another instance running, or is the owner gone?", e.Pool)
+	}
+	return fmt.Sprintf("pool %q keeps being changed by another writer, last by %q", e.Pool, e.Manager)
+}
+
+// FeatureGateError says that an inventory uses fields that the server drops,
+// and is published without them.
+type FeatureGateError struct {
+	Pool string
+	// Gate is the feature gate that has to be turned on.
+	Gate string
+	// Withheld names the devices that would be unsafe without the fields.
+	Withheld []string
+}
+
+func (e *FeatureGateError) Error() string {
+	text := fmt.Sprintf("pool %q needs the feature gate %s, which is off", e.Pool, e.Gate)
+	if len(e.Withheld) > 0 {
+		text += "; withholding " + list(e.Withheld, ", ")
+	}
+	return text
+}
+
+func list[T string | Problem](items []T, separator string) string {
+	var texts []string
+	for _, item := range items[:min(len(items), maxListed)] {
+		texts = append(texts, fmt.Sprint(item))
+	}
+	if len(items) > maxListed {
+		texts = append(texts, fmt.Sprintf("and %d more", len(items)-maxListed))
+	}
+	return strings.Join(texts, separator)
+}

@@ -1,0 +1,166 @@
+package resourceslice
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/validate"
+)
+
+// goal is what a pool should hold now, and how that falls short of its input.
+type goal struct {
+	bodies        []body.Body
+	minGeneration int64
+	// frozen forbids any write. Contested forbids all but those in place.
+	frozen, contested bool
+
+	// problem is why the input is not being published.
+	problem error
+	// warnings and omitted say what is left out of it.
+	warnings []error
+	omitted  []Omission
+	// waiting is set while devices have yet to leave another pool, and
+	// waitingInVain if that pool has failed.
+	waiting       error
+	waitingInVain bool
+	heldBack      int
+
+	// taints and counters are how the server treats them, if that matters.
+	taints, counters apiclient.Support
+	serverBound      bool
+}
+
+func (j *job) goal(ctx context.Context) (goal, error) {
+	if j.input == nil {
+		return goal{problem: j.attempt.refusal, frozen: j.attempt.refusal != nil}, nil
+	}
+	if problem := cmp.Or(j.input.refusal(), j.conflict(), j.noRules, j.attempt.refusal); problem != nil {
+		return j.holdGoal(ctx, problem)
+	}
+
+	g := goal{bodies: j.input.bodies, minGeneration: max(j.input.generation, j.minGeneration)}
+	switch {
+	case j.input.inventory:
+		return j.inventoryGoal(ctx, g)
+	case j.filter != nil || len(j.taints) > 0:
+		p := j.prepare(ctx)
+		g.bodies, g.omitted = nil, p.omitted
+		for i, spec := range p.specs {
+			if b := body.Encode(spec); b.Identical(j.input.bodies[i]) {
+				g.bodies = append(g.bodies, j.input.bodies[i])
+			} else {
+				g.bodies = append(g.bodies, body.EncodeAll(body.SplitForTaints(spec))...)
+			}
+		}
+	}
+	return g, nil
+}
+
+// holdGoal keeps a pool usable although its input cannot be published.
+func (j *job) holdGoal(ctx context.Context, problem error) (goal, error) {
+	g := goal{problem: problem, contested: len(j.foreign) > 0}
+	g.frozen = j.attempt.fallback == leaveAlone || g.contested && !plan.Complete(j.newest)
+	usable := j.usable
+	if !j.usableKnown {
+		usable = plan.Salvage(j.own)
+	}
+	if g.frozen || len(usable) == 0 {
+		return g, nil
+	}
+
+	var devices []resourceapi.Device
+	if j.input.unread {
+		for name := range deviceNames(usable) {
+			device := resourceapi.Device{Name: name}
+			j.taints.apply(&device)
+			devices = append(devices, device)
+		}
+	} else {
+		p := j.prepare(ctx)
+		g.omitted = p.omitted
+		for _, spec := range p.specs {
+			devices = append(devices, spec.Devices...)
+		}
+	}
+	wanted := map[string][]resourceapi.DeviceTaint{}
+	for _, device := range devices {
+		valid := slices.DeleteFunc(slices.Clone(device.Taints), func(t resourceapi.DeviceTaint) bool { return len(validate.Taint(t, nil)) > 0 })
+		wanted[device.Name] = append(wanted[device.Name], valid...)
+	}
+
+	canTaint := j.attempt.fallback < holdWithoutTaints
+	if canTaint && j.input.inventory && slices.ContainsFunc(devices, body.Tainted) {
+		var err error
+		if g.taints, err = j.c.prober.Taints(ctx, j.renderProbe); err != nil {
+			return g, err
+		}
+		canTaint = g.taints != apiclient.Dropped
+	}
+	if !canTaint {
+		for name, taints := range wanted {
+			if wanted[name] = nil; slices.ContainsFunc(taints, body.Blocks) {
+				delete(wanted, name)
+			}
+		}
+	}
+	g.bodies = plan.Hold(usable, wanted)
+	return g, nil
+}
+
+func (j *job) conflict() error {
+	if len(j.foreign) == 0 {
+		return nil
+	}
+	slice := slices.MinFunc(j.foreign, func(a, b *plan.Slice) int { return cmp.Compare(a.Meta.Name, b.Meta.Name) })
+	// In a wanted pool, a slice without a controller would be ours.
+	ref := metav1.GetControllerOfNoCopy(&slice.Meta)
+	return &ConflictError{Pool: j.pool.name, SliceName: slice.Meta.Name, Owner: Owner{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}}
+}
+
+// prepared is a pool's input after taint edits and the filter.
+type prepared struct {
+	specs   []body.Spec
+	omitted []Omission
+}
+
+func (j *job) prepare(ctx context.Context) *prepared {
+	if j.prepared != nil {
+		return j.prepared
+	}
+	p := &prepared{specs: body.DecodeAll(j.input.bodies)}
+	for i, spec := range p.specs {
+		kept := spec.Devices[:0]
+		for _, device := range spec.Devices {
+			if reason := j.screen(ctx, &device); reason != "" {
+				p.omitted = append(p.omitted, Omission{Device: device.Name, Reason: reason})
+			} else {
+				kept = append(kept, device)
+			}
+		}
+		if len(kept) < len(spec.Devices) {
+			p.specs[i] = body.WithDevices(spec, kept)
+		}
+	}
+	j.prepared = p
+	return p
+}
+
+func (j *job) screen(ctx context.Context, device *resourceapi.Device) (reason string) {
+	submitted := len(device.Taints)
+	j.taints.apply(device)
+	if j.filter != nil {
+		reason = j.filter(ctx, j.pool.name, device)
+	}
+	if limit := resourceapi.DeviceTaintsMaxLength; reason == "" && submitted <= limit && len(device.Taints) > limit {
+		return fmt.Sprintf("it would have more than %d taints", limit)
+	}
+	return reason
+}

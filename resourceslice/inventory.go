@@ -1,0 +1,90 @@
+package resourceslice
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+)
+
+// Inventory is a pool that the library cuts into slices, in whichever layout
+// the server demands. Devices stay in the slice where they are published, so
+// changing, removing or restoring one costs one write.
+//
+// It fails safe. If the server drops taints, devices tainted NoSchedule or
+// NoExecute are withheld. If it drops counters, only partitions that do not
+// overlap are offered. Either is reported as a [FeatureGateError].
+type Inventory struct {
+	// Devices is in order of allocation priority.
+	Devices        []resourceapi.Device
+	SharedCounters []resourceapi.CounterSet
+
+	// Exactly one of these says which nodes can use the devices, or none if the
+	// pool is local to a Node owner.
+	NodeSelector           *corev1.NodeSelector
+	AllNodes               bool
+	PerDeviceNodeSelection bool
+
+	// Generation can be raised to make a change atomic. The default lets the
+	// controller write changes in place where that is safe.
+	Generation int64
+
+	// Template holds fields that newer releases of [Slice] have, to be set in
+	// every slice. It must leave those unset that Inventory has itself.
+	Template Slice
+
+	// Unordered says that the order of Devices means nothing, so that the same
+	// devices in another order cost no write.
+	Unordered bool
+
+	// SkipInvalid publishes the valid devices when some are invalid, whether the
+	// local checks or the server find it. The others are listed in the status
+	// and reported to the ErrorHandler, and the pool counts as degraded. By
+	// default one invalid device makes the whole inventory invalid.
+	SkipInvalid bool
+}
+
+// UpdateInventory adds or replaces one pool. It returns an [InvalidError] if the
+// inventory is bad.
+func (c *Controller) UpdateInventory(name string, inventory Inventory) error {
+	return c.submitOne(draftInventory(name, inventory))
+}
+
+// ValidateInventory is [Validate] for an inventory. It also returns the faults
+// of devices that SkipInvalid would leave out.
+func ValidateInventory(options Options, name string, inventory Inventory) error {
+	if err := options.validate(false); err != nil {
+		return err
+	}
+	inventory.SkipInvalid = false
+	return errors.Join(checkScope(options.scope(), name), draftInventory(name, inventory).seal(options.rules(), nil).refusal())
+}
+
+func draftInventory(name string, inventory Inventory) draft {
+	all := inventory.Template
+	overlaps := len(all.Devices) > 0 || len(all.SharedCounters) > 0 || all.PerDeviceNodeSelection != nil
+
+	all.Devices, all.SharedCounters = inventory.Devices, inventory.SharedCounters
+	if inventory.PerDeviceNodeSelection {
+		all.PerDeviceNodeSelection = ptr.To(true)
+	}
+	if inventory.Unordered {
+		all.Devices = slices.SortedStableFunc(slices.Values(all.Devices), func(a, b resourceapi.Device) int {
+			return cmp.Compare(a.Name, b.Name)
+		})
+		all.SharedCounters = slices.SortedStableFunc(slices.Values(all.SharedCounters), func(a, b resourceapi.CounterSet) int {
+			return cmp.Compare(a.Name, b.Name)
+		})
+	}
+
+	d := draftPool(name, Pool{NodeSelector: inventory.NodeSelector, AllNodes: inventory.AllNodes, Generation: inventory.Generation, Slices: []Slice{all}})
+	d.inventory, d.unordered, d.skipInvalid = true, inventory.Unordered, inventory.SkipInvalid
+	if overlaps {
+		d.malformed = field.Forbidden(field.NewPath("template"), "Devices, SharedCounters and PerDeviceNodeSelection belong in the Inventory itself")
+	}
+	return d
+}
