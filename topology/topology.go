@@ -1,0 +1,140 @@
+// Package topology groups nodes by a label, for central drivers that publish one
+// pool for each rack or fabric.
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/slicekeeper/slicekeeper/internal/follow"
+)
+
+// Options configures a [Watcher]. All but Selector are required.
+type Options struct {
+	// Client needs to list and watch nodes. Only their metadata is transferred.
+	Client metadata.Interface
+
+	// Label is the key of the node label whose values name the groups.
+	Label string
+
+	// Selector is a label selector, such as "accelerator=gpu", that limits the
+	// nodes further. The default is all nodes that have Label.
+	Selector string
+
+	// OnChange receives all groups, sorted by value: first when the nodes have
+	// been listed completely, even if there are none, and then whenever a node
+	// joins or leaves a group. Calls come one at a time, and changes during one
+	// are merged into the next. The groups are the receiver's to keep.
+	OnChange func(ctx context.Context, groups []Group)
+}
+
+// Watcher follows the groups of nodes.
+type Watcher struct {
+	options Options
+	// extra is Options.Selector, and selector also asks for the label.
+	extra    labels.Requirements
+	selector labels.Selector
+}
+
+// New checks the options. It does no I/O.
+func New(options Options) (*Watcher, error) {
+	if options.Client == nil || options.OnChange == nil {
+		return nil, errors.New("invalid options: Options.Client and Options.OnChange are required")
+	}
+	labelled, err := labels.NewRequirement(options.Label, selection.Exists, nil)
+	if err != nil {
+		return nil, fmt.Errorf("invalid options: Options.Label: %w", err)
+	}
+	extra, err := labels.ParseToRequirements(options.Selector)
+	if err != nil {
+		return nil, fmt.Errorf("invalid options: Options.Selector: %w", err)
+	}
+	return &Watcher{options: options, extra: extra, selector: labels.NewSelector().Add(*labelled).Add(extra...)}, nil
+}
+
+// Start runs until ctx ends, and then returns nil. It fails at once if it may
+// not list nodes.
+func (w *Watcher) Start(ctx context.Context) error {
+	running, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	informer := metadatainformer.NewFilteredMetadataInformer(w.options.Client, corev1.SchemeGroupVersion.WithResource("nodes"),
+		metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) { options.LabelSelector = w.selector.String() }).Informer()
+	if err := informer.SetTransform(keepLabels); err != nil {
+		return fmt.Errorf("set up node informer: %w", err)
+	}
+
+	var reported map[string]string
+	follow.Run(running, informer, follow.Handlers{
+		Relevant: func(before, after any) bool { return !maps.Equal(labelsOf(before), labelsOf(after)) },
+		Changed: func(store cache.Store) {
+			if members := w.members(store); reported == nil || !maps.Equal(members, reported) {
+				reported = members
+				w.options.OnChange(running, w.groups(members))
+			}
+		},
+		ListFailed: func(err error) {
+			if apierrors.IsForbidden(err) {
+				cancel(fmt.Errorf("list nodes: %w", err))
+			} else {
+				utilruntime.HandleErrorWithContext(running, err, "Listing nodes failed")
+			}
+		},
+	})
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // Being stopped is no failure.
+	}
+	return context.Cause(running)
+}
+
+// members maps each node to its group. It applies the selector again because
+// fake clients do not.
+func (w *Watcher) members(store cache.Store) map[string]string {
+	members := map[string]string{}
+	for _, object := range store.List() {
+		if node, ok := object.(metav1.Object); ok && w.selector.Matches(labels.Set(node.GetLabels())) {
+			members[node.GetName()] = node.GetLabels()[w.options.Label]
+		}
+	}
+	return members
+}
+
+func (w *Watcher) groups(members map[string]string) []Group {
+	byValue := map[string][]string{}
+	for _, node := range slices.Sorted(maps.Keys(members)) {
+		byValue[members[node]] = append(byValue[members[node]], node)
+	}
+	groups := make([]Group, 0, len(byValue))
+	for _, value := range slices.Sorted(maps.Keys(byValue)) {
+		groups = append(groups, Group{Value: value, Nodes: byValue[value], NodeSelector: nodeSelector(w.options.Label, value, w.extra)})
+	}
+	return groups
+}
+
+// keepLabels drops annotations and managed fields, which are most of a node's metadata.
+func keepLabels(object any) (any, error) {
+	if node, ok := object.(*metav1.PartialObjectMetadata); ok {
+		node.ObjectMeta = metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels}
+	}
+	return object, nil
+}
+
+func labelsOf(object any) map[string]string {
+	if node, ok := object.(metav1.Object); ok {
+		return node.GetLabels()
+	}
+	return nil
+}
