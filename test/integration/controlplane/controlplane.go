@@ -1,0 +1,221 @@
+// Package controlplane runs a real Kubernetes control plane on loopback, or
+// connects to an existing one.
+package controlplane
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+// Options selects what to run. The zero value is etcd and the API server.
+type Options struct {
+	// Gates override the defaults, which turn on the DRA features that the
+	// server has, up to list attributes.
+	Gates map[string]bool
+	// Flags are extra flags of the API server, without dashes.
+	Flags map[string]string
+	// Controllers adds the garbage collector and the claim controller.
+	Controllers bool
+	// Scheduler adds the scheduler.
+	Scheduler bool
+}
+
+// ControlPlane is a cluster to test against.
+type ControlPlane struct {
+	// Config is an administrator's, without a rate limit.
+	Config *rest.Config
+	Client kubernetes.Interface
+	// Kubeconfig is the path of a file with the same credentials.
+	Kubeconfig string
+	// Minor is the Kubernetes version that the server has or emulates: 37 for 1.37.
+	Minor int
+
+	env       *envtest.Environment
+	dir       string
+	processes []*Process
+}
+
+// Root returns the repository's root directory.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+}
+
+// Assets returns the directory of the binaries: KUBEBUILDER_ASSETS, or bin.
+func Assets() string { return cmp.Or(os.Getenv("KUBEBUILDER_ASSETS"), filepath.Join(Root(), "bin")) }
+
+// Connect uses an existing cluster.
+func Connect(kubeconfig string) (*ControlPlane, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	cp := &ControlPlane{Kubeconfig: kubeconfig}
+	if err := cp.connect(config); err != nil {
+		return nil, err
+	}
+	info, err := cp.Client.Discovery().ServerVersion()
+	if err != nil {
+		return nil, err
+	}
+	_, err = fmt.Sscanf(cmp.Or(info.EmulationMinor, info.Minor), "%d", &cp.Minor)
+	return cp, err
+}
+
+// Start starts a control plane, which has to be stopped. If
+// SLICEKEEPER_EMULATED_VERSION is set, the components emulate that version.
+func Start(options Options) (cp *ControlPlane, err error) {
+	dir, err := os.MkdirTemp("", "slicekeeper-")
+	if err != nil {
+		return nil, err
+	}
+	server := &envtest.APIServer{CertDir: dir}
+	cp = &ControlPlane{dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), env: &envtest.Environment{
+		UseExistingCluster:       new(false),
+		BinaryAssetsDirectory:    Assets(),
+		ControlPlane:             envtest.ControlPlane{APIServer: server},
+		ControlPlaneStartTimeout: 2 * time.Minute,
+	}}
+	defer func(started *ControlPlane) {
+		if err != nil {
+			_ = started.Stop()
+		}
+	}(cp)
+
+	common, err := cp.configure(Assets(), options)
+	if err != nil {
+		return nil, err
+	}
+	config, err := cp.env.Start()
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(cp.connect(config), os.WriteFile(cp.Kubeconfig, cp.env.KubeConfig, 0o600)); err != nil {
+		return nil, err
+	}
+
+	common = append(common, "--kubeconfig="+cp.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500")
+	if options.Controllers {
+		err = cp.run("kube-controller-manager", append(common, "--controllers=garbagecollector,resourceclaim-controller,namespace"))
+	}
+	if options.Scheduler && err == nil {
+		err = cp.run("kube-scheduler", common)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return cp, nil
+}
+
+// configure sets the API server's flags, and returns those for all components.
+func (cp *ControlPlane) configure(assets string, options Options) (common []string, err error) {
+	server := cp.env.ControlPlane.APIServer
+	server.Path, server.Args = filepath.Join(assets, "kube-apiserver"), nil
+	output, err := exec.Command(server.Path, "--version").Output()
+	if err != nil {
+		return nil, fmt.Errorf("%w (make control-plane builds it)", err)
+	}
+	emulated := os.Getenv("SLICEKEEPER_EMULATED_VERSION")
+	parsed, err := version.ParseGeneric(cmp.Or(emulated, strings.TrimPrefix(strings.TrimSpace(string(output)), "Kubernetes ")))
+	if err != nil {
+		return nil, err
+	}
+	cp.Minor = int(parsed.Minor())
+
+	shared := map[string]string{"feature-gates": cp.gates(options.Gates)}
+	if emulated != "" {
+		shared["emulated-version"] = emulated
+	}
+	flags := map[string]string{
+		"authorization-mode":                      "Node,RBAC",
+		"enable-admission-plugins":                "NodeRestriction",
+		"advertise-address":                       "127.0.0.1",
+		"endpoint-reconciler-type":                "none",
+		"shutdown-watch-termination-grace-period": "1s",
+		"shutdown-send-retry-after":               "true",
+		"runtime-config":                          map[int]string{32: "resource.k8s.io/v1beta1=true", 33: "resource.k8s.io/v1beta2=true"}[cp.Minor],
+	}
+	maps.Copy(flags, shared)
+	maps.Copy(flags, options.Flags)
+	for name, value := range flags {
+		server.Configure().Set(name, value)
+	}
+	for name, value := range shared {
+		common = append(common, "--"+name+"="+value)
+	}
+	return common, nil
+}
+
+func (cp *ControlPlane) gates(overrides map[string]bool) string {
+	var gates []string
+	for gate, minors := range map[string]struct{ from, to int }{
+		"DynamicResourceAllocation":  {32, 33},
+		"DRADeviceTaints":            {33, 99},
+		"DRAPartitionableDevices":    {33, 99},
+		"DRADeviceBindingConditions": {34, 99},
+		"DRAConsumableCapacity":      {34, 99},
+		"DRAListTypeAttributes":      {36, 99},
+	} {
+		if on, overridden := overrides[gate]; minors.from <= cp.Minor && cp.Minor <= minors.to {
+			gates = append(gates, fmt.Sprintf("%s=%t", gate, on || !overridden))
+		}
+	}
+	for gate, on := range overrides {
+		if !slices.ContainsFunc(gates, func(g string) bool { return strings.HasPrefix(g, gate+"=") }) && cp.Minor >= 37 {
+			gates = append(gates, fmt.Sprintf("%s=%t", gate, on))
+		}
+	}
+	return strings.Join(gates, ",")
+}
+
+func (cp *ControlPlane) connect(config *rest.Config) (err error) {
+	cp.Config = rest.CopyConfig(config)
+	cp.Config.QPS, cp.Config.WarningHandler = -1, rest.NoWarnings{}
+	cp.Client, err = kubernetes.NewForConfig(cp.Config)
+	return err
+}
+
+func (cp *ControlPlane) run(name string, args []string) error {
+	process, err := Run(filepath.Join(cp.dir, name+".log"), filepath.Join(Assets(), name), args...)
+	if err == nil {
+		cp.processes = append(cp.processes, process)
+	}
+	return err
+}
+
+// StopAPIServer stops only the API server. The data stays.
+func (cp *ControlPlane) StopAPIServer() error { return cp.env.ControlPlane.APIServer.Stop() }
+
+// StartAPIServer starts it again at the same address, from the binary in assets.
+func (cp *ControlPlane) StartAPIServer(assets string, options Options) error {
+	if _, err := cp.configure(assets, options); err != nil {
+		return err
+	}
+	return cp.env.ControlPlane.APIServer.Start()
+}
+
+// Stop ends what Start started and removes its files.
+func (cp *ControlPlane) Stop() error {
+	if cp.env == nil {
+		return nil
+	}
+	for _, process := range cp.processes {
+		process.Kill()
+	}
+	return errors.Join(cp.env.Stop(), os.RemoveAll(cp.dir))
+}
