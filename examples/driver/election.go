@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+)
+
+const renewDeadline = 10 * time.Second
+
+// runCentral publishes for as long as this replica leads.
+func (d *driver) runCentral(ctx context.Context) error {
+	host, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("name this replica: %w", err)
+	}
+	// The lock gets its own client, so that publishing cannot starve it.
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, d.namespace, d.lease,
+		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}, d.config, renewDeadline)
+	if err != nil {
+		return fmt.Errorf("create lease client: %w", err)
+	}
+	elected := make(chan context.Context, 1)
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: renewDeadline, RetryPeriod: 2 * time.Second, ReleaseOnCancel: true,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(leading context.Context) { elected <- leading },
+			OnStoppedLeading: func() {},
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("set up leader election: %w", err)
+	}
+
+	// The election outlives ctx, so that the lease is released only after the last write.
+	election, resign := context.WithCancel(context.WithoutCancel(ctx))
+	resigned := make(chan struct{})
+	go func() {
+		defer close(resigned)
+		elector.Run(election)
+	}()
+	defer func() {
+		resign()
+		<-resigned
+	}()
+
+	d.health.setCheck(func(*http.Request) error { return nil }) // Standing by is healthy.
+	select {
+	case <-ctx.Done():
+		return nil
+	case leading := <-elected:
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(leading, func() { cancel(errors.New("lost the lease")) })()
+		return d.lead(ctx)
+	}
+}

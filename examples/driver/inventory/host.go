@@ -1,0 +1,103 @@
+package inventory
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/cpuset"
+
+	"github.com/slicekeeper/slicekeeper/resourceslice"
+)
+
+type attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
+
+var linkDown = resourceapi.DeviceTaint{Key: "devices.example.com/link-down", Effect: resourceapi.DeviceTaintEffectNoSchedule}
+
+// Discover returns the CPUs and network interfaces in a Linux sysfs.
+func Discover(sysfs fs.FS) (resourceslice.Inventory, error) {
+	cpus, err := discoverCPUs(sysfs)
+	if err != nil {
+		return resourceslice.Inventory{}, fmt.Errorf("list CPUs in sysfs: %w", err)
+	}
+	interfaces, err := discoverInterfaces(sysfs)
+	if err != nil {
+		return resourceslice.Inventory{}, fmt.Errorf("list network interfaces in sysfs: %w", err)
+	}
+	// One odd piece of hardware should not take the others with it.
+	return resourceslice.Inventory{Devices: append(cpus, interfaces...), SkipInvalid: true}, nil
+}
+
+func discoverCPUs(sysfs fs.FS) ([]resourceapi.Device, error) {
+	text, err := fs.ReadFile(sysfs, "devices/system/cpu/online")
+	if err != nil {
+		return nil, err
+	}
+	online, err := cpuset.Parse(strings.TrimSpace(string(text)))
+	if err != nil {
+		return nil, err
+	}
+	var devices []resourceapi.Device
+	for _, id := range online.List() {
+		a := attributes{"type": {StringValue: new("cpu")}, "id": {IntValue: new(int64(id))}}
+		topology := fmt.Sprintf("devices/system/cpu/cpu%d/topology", id)
+		setInt(a, "core", value(sysfs, topology, "core_id"))
+		setInt(a, "socket", value(sysfs, topology, "physical_package_id"))
+		devices = append(devices, resourceapi.Device{Name: fmt.Sprint("cpu-", id), Attributes: a})
+	}
+	return devices, nil
+}
+
+func discoverInterfaces(sysfs fs.FS) ([]resourceapi.Device, error) {
+	entries, err := fs.ReadDir(sysfs, "class/net")
+	if err != nil {
+		return nil, err
+	}
+	var devices []resourceapi.Device
+	for _, entry := range entries {
+		name, dir := entry.Name(), path.Join("class/net", entry.Name())
+		state := value(sysfs, dir, "operstate")
+		// Each pod brings a veth, and not every entry is an interface.
+		if name == "lo" || strings.HasPrefix(name, "veth") || state == "" {
+			continue
+		}
+		device := resourceapi.Device{Name: deviceName("nic-" + name), Attributes: attributes{
+			"type": {StringValue: new("nic")}, "interface": {StringValue: &name}, "macAddress": {StringValue: new(value(sysfs, dir, "address"))},
+		}}
+		setInt(device.Attributes, "mtu", value(sysfs, dir, "mtu"))
+		if state != "up" && state != "unknown" {
+			device.Taints = []resourceapi.DeviceTaint{linkDown}
+		}
+		devices = append(devices, device)
+	}
+	return devices, nil
+}
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// deviceName makes a DNS label. The hash keeps eth0.100 apart from eth0-100.
+func deviceName(name string) string {
+	label := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	if label == name {
+		return name
+	}
+	hash := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%s-%x", label, hash[:3])
+}
+
+// value is empty for what the kernel does not provide.
+func value(sysfs fs.FS, dir, name string) string {
+	text, _ := fs.ReadFile(sysfs, path.Join(dir, name))
+	return strings.TrimSpace(string(text))
+}
+
+func setInt(a attributes, name resourceapi.QualifiedName, text string) {
+	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+		a[name] = resourceapi.DeviceAttribute{IntValue: &n}
+	}
+}

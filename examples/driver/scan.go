@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/slicekeeper/slicekeeper/examples/driver/inventory"
+	"github.com/slicekeeper/slicekeeper/resourceslice"
+)
+
+func scan(f *flags) (resourceslice.Inventory, error) {
+	if f.inventory != "" {
+		return inventory.ReadFile(f.inventory, f.driverName)
+	}
+	return inventory.Discover(os.DirFS(f.sysfs))
+}
+
+// watchDevices calls found with the devices, and again when they change, until
+// ctx ends. A failed scan changes nothing but readiness.
+//
+// It polls because a mounted ConfigMap changes by swapping a symbolic link,
+// which a watch on the file would miss.
+func (d *driver) watchDevices(ctx context.Context, found func(resourceslice.Inventory)) {
+	var last *resourceslice.Inventory
+	var lastErr string
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		devices, err := scan(d.flags)
+		if err != nil && err.Error() != lastErr {
+			klog.FromContext(ctx).Error(err, "Keeping the published devices")
+		}
+		if err == nil && (last == nil || !equality.Semantic.DeepEqual(*last, devices)) {
+			last = &devices
+			found(devices)
+		}
+		lastErr = fmt.Sprint(err)
+		d.health.setScanErr(err)
+	}, d.scanInterval)
+}
+
+func check(f *flags, out io.Writer) error {
+	found, err := scan(f)
+	if err != nil {
+		return err
+	}
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(inventory.Content{SharedCounters: found.SharedCounters, Devices: found.Devices})
+}

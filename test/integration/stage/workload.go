@@ -1,0 +1,71 @@
+package stage
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Request asks for one device of a class: cpu, nic, gpu or fabric.
+func Request(class string) resourceapi.DeviceRequest {
+	return resourceapi.DeviceRequest{Name: class, Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: class + "." + Driver}}
+}
+
+// GPU asks for a part of one GPU: whole, half or sixth.
+func GPU(index int, size string) resourceapi.DeviceRequest {
+	request := Request("gpu")
+	request.Exactly.Selectors = []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{
+		Expression: fmt.Sprintf("device.attributes[device.driver].gpu == %d && device.attributes[device.driver].size == %q", index, size),
+	}}}
+	return request
+}
+
+// Workload is a pod with one claim, which prints its environment.
+type Workload struct {
+	client kubernetes.Interface
+	name   string
+}
+
+// Submit creates a workload in the driver's namespace.
+func Submit(ctx context.Context, client kubernetes.Interface, name string, requests ...resourceapi.DeviceRequest) (*Workload, error) {
+	meta := metav1.ObjectMeta{Name: name}
+	if _, err := client.ResourceV1().ResourceClaims(Namespace).Create(ctx, &resourceapi.ResourceClaim{
+		ObjectMeta: meta, Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: requests}},
+	}, metav1.CreateOptions{}); err != nil {
+		return nil, err
+	}
+	_, err := client.CoreV1().Pods(Namespace).Create(ctx, &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
+		RestartPolicy:  corev1.RestartPolicyNever,
+		ResourceClaims: []corev1.PodResourceClaim{{Name: "devices", ResourceClaimName: &name}},
+		Containers: []corev1.Container{{
+			Name: "env", Image: "busybox:1.37", Command: []string{"env"},
+			Resources: corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: "devices"}}},
+		}},
+	}}, metav1.CreateOptions{})
+	return &Workload{client: client, name: name}, err
+}
+
+// Await waits until the pod meets a condition, and returns it.
+func (w *Workload) Await(ctx context.Context, condition func(*corev1.Pod) bool) (pod *corev1.Pod, err error) {
+	err = Await(ctx, "pod "+w.name, func(ctx context.Context) (bool, error) {
+		pod, err = w.client.CoreV1().Pods(Namespace).Get(ctx, w.name, metav1.GetOptions{})
+		return err == nil && condition(pod), err
+	})
+	return pod, err
+}
+
+// Scheduled reports whether the pod has a node.
+func Scheduled(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
+
+// Unschedulable reports whether the scheduler has tried, and found no devices.
+func Unschedulable(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Reason == corev1.PodReasonUnschedulable && strings.Contains(c.Message, "cannot allocate all claims")
+	})
+}
