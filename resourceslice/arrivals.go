@@ -1,7 +1,6 @@
 package resourceslice
 
 import (
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -24,11 +23,12 @@ func (j *job) holdBackArrivals(g *goal) bool {
 
 	c := j.c
 	c.mu.Lock()
-	blocked, holder := c.handovers.Blocked(j.pool.name, arriving.UnsortedList())
-	if holder != "" {
-		other := c.pools[holder]
-		g.waitingInVain = other.state == StateFailed && other.answered >= other.revision
-	}
+	// Pools often use the same names for different devices. So a pool that has
+	// failed holds up only the names that one update took out of it.
+	blocked, holder := c.handovers.Blocked(j.pool.name, arriving.UnsortedList(), func(device, holder string) bool {
+		return j.pool.moved.Has(device) || !c.pools[holder].gaveUp()
+	})
+	g.waitingInVain = holder != "" && c.pools[holder].gaveUp()
 	// Newer input may have sent a device on to a pool that cannot see it coming.
 	if latest := j.pool.input; latest != j.input && (latest == nil || !latest.unread) {
 		blocked = blocked.Union(arriving.Difference(deviceNames(latest.content())))
@@ -39,7 +39,7 @@ func (j *job) holdBackArrivals(g *goal) bool {
 	}
 
 	g.heldBack = len(blocked)
-	g.waiting = fmt.Errorf("pool %q waits for %s to leave pool %q", j.pool.name, list(sets.List(blocked), ", "), holder)
+	g.waiting = &MoveError{Pool: j.pool.name, From: holder, Devices: sets.List(blocked)}
 	g.frozen = len(j.own) == 0 && len(j.usable) == 0 // A new pool has nothing else to do.
 	g.bodies = slices.Clone(g.bodies)
 	for i, b := range g.bodies {
@@ -60,4 +60,29 @@ func (c *Controller) leavingLocked(name string) sets.Set[string] {
 		return nil
 	}
 	return deviceNames(held).Difference(deviceNames(pool.input.content()))
+}
+
+// noteMovesLocked finds the names that a whole set, which is about to be
+// installed, takes out of one pool and puts into another.
+func (c *Controller) noteMovesLocked(inputs map[string]*input) {
+	left := sets.New[string]()
+	for name, pool := range c.pools {
+		if in := inputs[name]; in != pool.input && (in == nil || !in.unread) {
+			left.Insert(deviceNames(pool.input.content()).Difference(deviceNames(in.content())).UnsortedList()...)
+		}
+	}
+	// The first set may finish a move that an earlier instance began.
+	first := !c.leftovers.stated
+	if len(left) == 0 && !first {
+		return
+	}
+	for name, in := range inputs {
+		if pool := c.poolLocked(name); in != pool.input {
+			gained := deviceNames(in.bodies).Difference(deviceNames(pool.input.content()))
+			if !first {
+				gained = gained.Intersection(left)
+			}
+			pool.moved = gained.Union(pool.moved)
+		}
+	}
 }

@@ -6,10 +6,20 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/ownership"
 )
 
-// ErrStopped is returned by calls that need a controller which has stopped.
-var ErrStopped = errors.New("the ResourceSlice controller has stopped")
+var (
+	// ErrNotStarted is in the status of a controller that was never started, such
+	// as that of a replica which waits to become the leader.
+	ErrNotStarted = errors.New("the ResourceSlice controller has not been started")
+	// ErrStopped is returned by calls that need a controller which has stopped.
+	ErrStopped = errors.New("the ResourceSlice controller has stopped")
+	// ErrNodeGone says that no slice is created because the owning Node is absent
+	// or being deleted. The controller keeps looking for it.
+	ErrNodeGone = ownership.ErrNodeGone
+)
 
 // maxListed bounds the items in an error's text. Its fields hold them all.
 const maxListed = 50
@@ -94,6 +104,17 @@ type ConflictError struct {
 
 func (e *ConflictError) Error() string {
 	return fmt.Sprintf("pool %q is taken: its ResourceSlice %s belongs to %s %q", e.Pool, e.SliceName, e.Owner.Kind, e.Owner.Name)
+}
+
+// MoveError says that devices cannot arrive in a pool, because the pool that
+// they are moving from has failed to give them up.
+type MoveError struct {
+	Pool, From string
+	Devices    []string
+}
+
+func (e *MoveError) Error() string {
+	return fmt.Sprintf("pool %q waits for %s to leave pool %q", e.Pool, list(e.Devices, ", "), e.From)
 }
 
 // RivalError says that repairs of a pool keep being undone, and have slowed down.

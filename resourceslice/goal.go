@@ -19,8 +19,8 @@ import (
 type goal struct {
 	bodies        []body.Body
 	minGeneration int64
-	// frozen forbids any write. Contested forbids all but those in place.
-	frozen, contested bool
+	// frozen forbids any write. InPlace forbids new slices and generations.
+	frozen, inPlace bool
 
 	// problem is why the input is not being published.
 	problem error
@@ -43,7 +43,8 @@ func (j *job) goal(ctx context.Context) (goal, error) {
 		return goal{problem: j.attempt.refusal, frozen: j.attempt.refusal != nil}, nil
 	}
 	if problem := cmp.Or(j.input.refusal(), j.conflict(), j.noRules, j.attempt.refusal); problem != nil {
-		return j.holdGoal(ctx, problem)
+		// In a contested pool, a new slice or generation would spoil the other's.
+		return j.holdGoal(ctx, problem, len(j.foreign) > 0)
 	}
 
 	g := goal{bodies: j.input.bodies, minGeneration: max(j.input.generation, j.minGeneration)}
@@ -65,9 +66,9 @@ func (j *job) goal(ctx context.Context) (goal, error) {
 }
 
 // holdGoal keeps a pool usable although its input cannot be published.
-func (j *job) holdGoal(ctx context.Context, problem error) (goal, error) {
-	g := goal{problem: problem, contested: len(j.foreign) > 0}
-	g.frozen = j.attempt.fallback == leaveAlone || g.contested && !plan.Complete(j.newest)
+func (j *job) holdGoal(ctx context.Context, problem error, inPlace bool) (goal, error) {
+	g := goal{problem: problem, inPlace: inPlace}
+	g.frozen = j.attempt.fallback == leaveAlone || inPlace && !plan.Complete(j.newest)
 	usable := j.usable
 	if !j.usableKnown {
 		usable = plan.Salvage(j.own)

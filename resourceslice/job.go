@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
@@ -32,8 +31,10 @@ type job struct {
 
 	// prepared caches the result of prepare.
 	prepared *prepared
-	// ownerChecked, vetted and wrote say how far the job has got.
-	ownerChecked, vetted, wrote bool
+	// ownerChecked, vetted and executed say how far the job has got.
+	ownerChecked, vetted, executed bool
+	// nodeGone is set if the check of the owner forbids creating slices.
+	nodeGone error
 }
 
 // result is how a job ended.
@@ -110,7 +111,7 @@ func (c *Controller) finishJob(j *job, r result) {
 
 	// Leaving a pool incomplete is worse than making all others wait.
 	priority := workqueue.Routine
-	if j.wrote || len(j.newest) > 0 && !plan.Complete(j.newest) || j.input.tainted() || len(j.taints) > 0 {
+	if j.executed || len(j.newest) > 0 && !plan.Complete(j.newest) || j.input.tainted() || len(j.taints) > 0 {
 		priority = workqueue.Urgent
 	}
 	switch {
@@ -160,15 +161,10 @@ func (c *Controller) recordLocked(j *job, r result) {
 	case r.final:
 		pool.err, pool.reported = r.err, r.err
 		c.setStateLocked(pool, r.state)
+		if r.state.stored() {
+			pool.moved = nil
+		}
 	case r.err != nil:
 		pool.err = r.err
 	}
-}
-
-func (j *job) doubtfulBodies() []body.Body {
-	var bodies []body.Body
-	for _, d := range j.doubts {
-		bodies = append(bodies, d.step.Body)
-	}
-	return bodies
 }

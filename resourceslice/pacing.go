@@ -22,14 +22,15 @@ type intent struct {
 	fallback           fallback
 	rejected, heldBack int
 	taints, counters   apiclient.Support
-	contested          bool
+	inPlace            bool
 	owner              types.UID
 }
 
 func (j *job) intent(g goal) intent {
+	owner, _ := j.c.ownerUID.Get()
 	return intent{
 		revision: j.revision, fallback: j.attempt.fallback, rejected: len(j.attempt.rejected), heldBack: g.heldBack,
-		taints: g.taints, counters: g.counters, contested: g.contested, owner: j.c.ownerUID.Get(),
+		taints: g.taints, counters: g.counters, inPlace: g.inPlace, owner: owner,
 	}
 }
 
@@ -72,7 +73,8 @@ func (j *job) pace(g goal, p plan.Plan) *result {
 	}
 
 	current := j.intent(g)
-	if current == pacing.intent && (pacing.achieved || overtaken) {
+	appeared := j.stray && pacing.intent == intent{}
+	if appeared || current == pacing.intent && (pacing.achieved || overtaken) {
 		damage, kind := assess(p)
 		wait, rival := j.damper.Delay(damage, syncDelay)
 		if wait > 0 {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
@@ -25,6 +27,8 @@ type poolState struct {
 	revision uint64
 	// atomic is set from a raise of Pool.Generation until a sync picks it up.
 	atomic bool
+	// moved holds the devices that are coming from another pool.
+	moved sets.Set[string]
 	// waitingSince is the time of the oldest submission that no sync has taken.
 	waitingSince time.Time
 
@@ -55,6 +59,9 @@ type poolState struct {
 }
 
 func (p *poolState) managed() bool { return p.input != nil || p.removed }
+
+// gaveUp reports whether the pool stays as it is until something changes.
+func (p *poolState) gaveUp() bool { return p.state == StateFailed && p.answered >= p.revision }
 
 // poolLocked returns the state of a pool, and creates it if needed.
 func (c *Controller) poolLocked(name string) *poolState {

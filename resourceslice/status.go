@@ -101,6 +101,9 @@ func (c *Controller) Status() Status {
 // Ready is a readiness check, with the signature of controller-runtime's
 // healthz.Checker. It returns nil if the controller watches the server, has been
 // given something to publish, and has every pool in [StatePublished].
+//
+// Under leader election, treat [ErrNotStarted] as ready: a rolling update would
+// otherwise wait for a replica that cannot lead until the update is over.
 func (c *Controller) Ready(*http.Request) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -169,6 +172,9 @@ func (w *waiter) checkLocked(c *Controller) (done bool, err error) {
 func (c *Controller) healthLocked() error {
 	if err := cmp.Or(c.stopErr, c.watchErr); err != nil || c.synced {
 		return err
+	}
+	if c.cancel == nil {
+		return ErrNotStarted
 	}
 	return errNotListed
 }

@@ -101,15 +101,15 @@ func (c *Controller) submitAll(pools map[string]Pool, errorsReturned bool) error
 	}
 
 	names := slices.Sorted(maps.Keys(pools))
-	inputs := make([]*input, len(names))
+	inputs := make(map[string]*input, len(names))
 	var outside, invalid []error
-	for i, name := range names {
+	for _, name := range names {
 		if err := checkScope(c.scope, name); err != nil {
 			outside = append(outside, err)
 			continue
 		}
-		inputs[i] = draftPool(name, pools[name]).seal(c.rules, c.currentInput(name))
-		invalid = append(invalid, inputs[i].refusal())
+		inputs[name] = draftPool(name, pools[name]).seal(c.rules, c.currentInput(name))
+		invalid = append(invalid, inputs[name].refusal())
 	}
 
 	c.mu.Lock()
@@ -117,15 +117,13 @@ func (c *Controller) submitAll(pools map[string]Pool, errorsReturned bool) error
 	if c.stopErr != nil {
 		return c.stopErr
 	}
-	for i, in := range inputs {
-		if in != nil {
-			c.installLocked(names[i], in, errorsReturned)
+	c.noteMovesLocked(inputs)
+	for _, name := range names {
+		if in := inputs[name]; in != nil {
+			c.installLocked(name, in, errorsReturned)
 		}
 	}
-	c.stateWholeSetLocked(func(name string) bool {
-		_, ok := pools[name]
-		return ok
-	}, nil)
+	c.stateWholeSetLocked(func(name string) bool { return inputs[name] != nil }, nil)
 	c.setSetErrLocked(errors.Join(outside...), errorsReturned)
 	return errors.Join(append(outside, invalid...)...)
 }

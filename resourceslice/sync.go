@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
-	"github.com/slicekeeper/slicekeeper/internal/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
@@ -31,7 +30,7 @@ func (j *job) run(ctx context.Context) result {
 		j.observe()
 		return result{}
 	}
-	if j.input != nil && j.c.ownerUID.Get() == "" && ownership.IsNode(j.c.options.Owner) && j.attempt.fallback == publishAll {
+	if _, known := j.c.ownerUID.Get(); !known && j.input != nil && j.attempt.fallback == publishAll {
 		if err := j.checkOwner(ctx); err != nil {
 			return j.failed(err)
 		}
@@ -56,10 +55,16 @@ func (j *job) pass(ctx context.Context) (*result, error) {
 		return nil, err
 	}
 	p := j.plan(&g)
+	if j.nodeGone != nil && slices.ContainsFunc(p.Steps(), func(s plan.Step) bool { return s.Verb == plan.Create }) {
+		if g, err = j.holdGoal(ctx, j.nodeGone, true); err != nil {
+			return nil, err
+		}
+		p = j.plan(&g)
+	}
 	switch {
 	case p.Empty():
 		return j.conclude(g), nil
-	case j.wrote:
+	case j.executed:
 		// Someone interfered. A new job starts from the newest input.
 		return &result{state: StatePending, again: true}, nil
 	}
@@ -68,8 +73,8 @@ func (j *job) pass(ctx context.Context) (*result, error) {
 	}
 
 	if !j.ownerChecked && slices.ContainsFunc(p.Steps(), j.setsOwner) {
-		known := j.c.ownerUID.Get()
-		if err := j.checkOwner(ctx); err != nil || j.c.ownerUID.Get() != known {
+		before := j.intent(g).owner
+		if err := j.checkOwner(ctx); err != nil || j.nodeGone != nil || j.intent(g).owner != before {
 			return nil, err
 		}
 	}
@@ -96,8 +101,7 @@ func (j *job) plan(g *goal) plan.Plan {
 	if !p.Empty() && j.holdBackArrivals(g) {
 		return j.plan(g)
 	}
-	// In a contested pool, a new slice or generation would spoil the other's.
-	if g.contested && !p.Empty() && len(g.bodies) > 0 && p.Revision != j.newest[0].Revision {
+	if g.inPlace && !p.Empty() && len(g.bodies) > 0 && p.Revision != j.newest[0].Revision {
 		return plan.Plan{}
 	}
 	return p
@@ -116,11 +120,13 @@ func (j *job) conclude(g goal) *result {
 	j.pacing.settle(j.intent(g), j.highest.Generation)
 	j.setbacks = 0
 	r := &result{state: StatePublished, omitted: g.omitted, final: true, serverBound: g.serverBound}
-	if !g.frozen && !g.contested {
+	if !g.frozen && !g.inPlace {
 		j.keepOnly(g.bodies)
 	}
 
 	switch {
+	case errors.Is(g.problem, ErrNodeGone): // Only polling tells when it is back.
+		*r = j.retry(g.problem)
 	case g.problem != nil:
 		r.state, r.err = StateFailed, g.problem
 		if j.attempt.refusal != nil {
@@ -146,7 +152,7 @@ func (j *job) conclude(g goal) *result {
 			r.after = max(time.Until(j.attempt.expires), time.Millisecond)
 		}
 		// Remember a stray pool for a while, to notice if someone keeps creating it.
-		if j.input == nil && j.wrote && j.stray {
+		if j.input == nil && j.executed && j.stray {
 			r.after = workqueue.Memory(*j.c.options.SyncDelay)
 		}
 	}
@@ -169,7 +175,7 @@ func (j *job) droppedFields(g goal) []error {
 
 // ownerReference is nil without an owner, and while its UID is not known.
 func (j *job) ownerReference() *metav1.OwnerReference {
-	if uid := j.c.ownerUID.Get(); uid != "" {
+	if uid, known := j.c.ownerUID.Get(); known {
 		return j.c.scope.Reference(uid)
 	}
 	return nil
@@ -185,5 +191,10 @@ func (j *job) checkOwner(ctx context.Context) error {
 	j.ownerChecked = true
 	ctx, cancel := context.WithTimeout(ctx, apiclient.RequestTimeout)
 	defer cancel()
-	return j.c.ownerUID.Refresh(ctx)
+	err := j.c.ownerUID.Refresh(ctx)
+	if errors.Is(err, ErrNodeGone) {
+		j.nodeGone = err
+		return nil
+	}
+	return err
 }

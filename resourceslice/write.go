@@ -12,50 +12,6 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 )
 
-// maxReplays bounds how often a write with an unknown outcome is repeated, so
-// that content which makes the server fail cannot block newer input for ever.
-const maxReplays = 5
-
-// doubt is a write that may yet be stored.
-type doubt struct {
-	step    plan.Step
-	replays int
-}
-
-// catchUp makes sure that the view is not older than our own writes.
-//
-// A write without an answer may still be on its way, and could land on top of a
-// later plan. Sending it again settles that: its preconditions, or its name,
-// let only one of the two copies succeed.
-func (j *job) catchUp(ctx context.Context) error {
-	if doubts := j.doubts; len(doubts) > 0 {
-		j.doubts = nil
-		steps := make([]plan.Step, len(doubts))
-		for i, d := range doubts {
-			steps[i] = d.step
-		}
-		var unsettled stepErrors
-		for i, err := range j.sendAll(ctx, steps, false) {
-			outcome := apiclient.Classify(err)
-			j.stale = j.stale || outcome != apiclient.Done
-			if (outcome == apiclient.Unknown || outcome == apiclient.Failed) && doubts[i].replays+1 < maxReplays {
-				j.doubts = append(j.doubts, doubt{steps[i], doubts[i].replays + 1})
-				unsettled = append(unsettled, stepError{step: steps[i], err: err})
-			}
-		}
-		if len(unsettled) > 0 {
-			return unsettled
-		}
-	}
-	if j.stale {
-		if err := j.c.watcher.Refresh(ctx, j.pool.name); err != nil {
-			return transient{err}
-		}
-		j.stale = false
-	}
-	return nil
-}
-
 // unvetted returns the steps that need a dry run first.
 func (j *job) unvetted(p plan.Plan) []plan.Step {
 	if j.vetted || j.c.client.Fake() {
@@ -75,6 +31,7 @@ func (j *job) unvetted(p plan.Plan) []plan.Step {
 }
 
 func (j *job) execute(ctx context.Context, p plan.Plan) error {
+	j.executed = true
 	j.c.mu.Lock()
 	j.c.unsettleLocked(j.pool)
 	j.c.mu.Unlock()
@@ -96,7 +53,7 @@ func (j *job) send(ctx context.Context, steps []plan.Step, dryRun bool) error {
 			failures = append(failures, stepError{step: steps[i], err: err})
 		}
 		if !dryRun && apiclient.Classify(err) == apiclient.Unknown {
-			j.doubts = append(j.doubts, doubt{step: steps[i]})
+			j.doubts = append(j.doubts, doubt{step: steps[i], revision: j.revision, epoch: j.epoch})
 			j.pacing.generation = max(j.pacing.generation, steps[i].Generation)
 		}
 	}
@@ -137,7 +94,6 @@ func (j *job) sendAll(ctx context.Context, steps []plan.Step, dryRun bool) []err
 
 // record puts a successful write into the view.
 func (j *job) record(step plan.Step, stored *plan.Slice) {
-	j.wrote = true
 	switch {
 	case stored != nil:
 		j.c.view.Stored(j.pool.name, stored)

@@ -3,6 +3,7 @@ package apiclient
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -25,6 +26,8 @@ type Client struct {
 	rest *rest.RESTClient
 	// slots bounds the writes in flight.
 	slots chan struct{}
+	// fakeEvents is the channel of a fake clientset's watch.
+	fakeEvents atomic.Pointer[<-chan watch.Event]
 }
 
 // New returns a client with at most maxWrites writes in flight.
@@ -32,8 +35,7 @@ func New(clientset kubernetes.Interface, maxWrites int) *Client {
 	c := &Client{dra: draclient.New(clientset)}
 	c.rest, _ = c.dra.RESTClient().(*rest.RESTClient)
 	if c.Fake() {
-		// Its watch panics when writes outrun the reader.
-		maxWrites = 1
+		maxWrites = 1 // See awaitFakeWatch.
 	}
 	c.slots = make(chan struct{}, maxWrites)
 	return c
@@ -64,7 +66,21 @@ func (c *Client) List(ctx context.Context, selector string) (*resourceapi.Resour
 
 // Watch starts a watch.
 func (c *Client) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	return c.dra.ResourceSlices().Watch(ctx, options)
+	w, err := c.dra.ResourceSlices().Watch(ctx, options)
+	if err == nil && c.Fake() {
+		c.fakeEvents.Store(new(w.ResultChan()))
+	}
+	return w, err
+}
+
+// awaitFakeWatch keeps writes from outrunning a fake watch, which panics when it is full.
+func (c *Client) awaitFakeWatch(ctx context.Context) {
+	for ctx.Err() == nil {
+		if events := c.fakeEvents.Load(); events == nil || len(*events) <= cap(*events)/4 {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // Create creates a slice, or with dryRun only asks what would be stored.
@@ -98,6 +114,7 @@ func (c *Client) write(ctx context.Context, request func(context.Context) error)
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()
+		c.awaitFakeWatch(ctx)
 	case <-ctx.Done():
 	}
 	if err := ctx.Err(); err != nil {

@@ -36,8 +36,9 @@ func (t *Tracker) Changed(pool string) {
 }
 
 // Blocked returns those of the arriving devices that have yet to leave another
-// pool, and one such pool. The caller is woken when that one changes.
-func (t *Tracker) Blocked(pool string, arriving []string) (blocked sets.Set[string], holder string) {
+// pool for which matters is true, and one such pool. The caller is woken when
+// that one changes.
+func (t *Tracker) Blocked(pool string, arriving []string, matters func(device, holder string) bool) (blocked sets.Set[string], holder string) {
 	for other := range t.changed {
 		if other != pool {
 			t.Recompute(other)
@@ -46,7 +47,7 @@ func (t *Tracker) Blocked(pool string, arriving []string) (blocked sets.Set[stri
 	blocked = sets.New[string]()
 	for _, device := range arriving {
 		for other := range t.byDevice[device] {
-			if other != pool {
+			if other != pool && matters(device, other) {
 				blocked.Insert(device)
 				holder = other
 				break

@@ -23,28 +23,29 @@ type UID struct {
 	name     string
 	supplied bool
 
-	mu  sync.Mutex
-	uid types.UID
+	mu    sync.Mutex
+	uid   types.UID
+	known bool
 }
 
 // NewUID returns the tracker for an optional owner. Where no garbage collector
 // runs, which is on a fake clientset, a supplied UID is taken on trust.
 func NewUID(o *owner.Owner, nodes corev1client.NodeInterface, collected bool) *UID {
 	if o == nil {
-		return &UID{}
+		return &UID{known: true}
 	}
-	u := &UID{name: o.Name, uid: o.UID, supplied: o.UID != ""}
+	u := &UID{name: o.Name, uid: o.UID, supplied: o.UID != "", known: o.UID != ""}
 	if IsNode(o) && (collected || !u.supplied) {
 		u.nodes = nodes
 	}
 	return u
 }
 
-// Get returns the last known UID, which is empty if there is none.
-func (u *UID) Get() types.UID {
+// Get returns the last known UID. A Node on a fake clientset may have an empty one.
+func (u *UID) Get() (uid types.UID, known bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return u.uid
+	return u.uid, u.known
 }
 
 // Refresh reads the Node again. A plugin may not watch Nodes, so this is the
@@ -58,14 +59,17 @@ func (u *UID) Refresh(ctx context.Context) error {
 	case apierrors.IsForbidden(err) && u.supplied:
 		// Upstream needs no right to read Nodes when it is given the UID.
 		return nil
-	case apierrors.IsNotFound(err), err == nil && node.DeletionTimestamp != nil:
-		err = ErrNodeGone
-	}
-	if err != nil {
+	case apierrors.IsNotFound(err):
+		return fmt.Errorf("get Node %q: %w", u.name, ErrNodeGone)
+	case err != nil:
 		return fmt.Errorf("get Node %q: %w", u.name, err)
 	}
+
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.uid = node.UID
+	u.uid, u.known = node.UID, true
+	if node.DeletionTimestamp != nil {
+		return fmt.Errorf("get Node %q: %w", u.name, ErrNodeGone)
+	}
 	return nil
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
 )
 
+// fenceAnnotation is never read. Setting it is the smallest change there is.
+const fenceAnnotation = "slicekeeper/fence"
+
 // Observe condenses a stored slice.
 func Observe(slice *resourceapi.ResourceSlice) *Slice {
 	s := &Slice{
@@ -63,6 +66,9 @@ func (r Renderer) Object(step Step) *resourceapi.ResourceSlice {
 		slice.ObjectMeta = *step.Old.Meta.DeepCopy()
 	} else {
 		slice.Name = r.scope.SliceName(r.pool, step.Index)
+	}
+	if step.fence {
+		metav1.SetMetaDataAnnotation(&slice.ObjectMeta, fenceAnnotation, slice.ResourceVersion)
 	}
 	if r.owner != nil && (step.Old == nil || !OwnedBy(step.Old, r.owner)) {
 		slice.OwnerReferences = append(slices.DeleteFunc(slice.OwnerReferences, func(ref metav1.OwnerReference) bool {

@@ -83,6 +83,18 @@ type Step struct {
 	// Revision and Body are what a create or an update stores.
 	Revision
 	Body body.Body
+	// fence makes an update change the resource version even if nothing else changes.
+	fence bool
+}
+
+// Fence returns a write that cannot succeed together with s, and offers no
+// device that is not on offer already.
+func (s Step) Fence() Step {
+	if s.Verb == Create {
+		s.Body = s.Body.Without(func(string) bool { return true })
+		return s
+	}
+	return Step{Verb: Update, Index: s.Index, Old: s.Old, Revision: s.Old.Revision, Body: s.Old.Body, fence: true}
 }
 
 func (s Step) String() string {

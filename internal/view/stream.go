@@ -2,6 +2,7 @@ package view
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,20 +19,27 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 )
 
+const answerTimeout = 10 * time.Second
+
+var errNoAnswer = errors.New("watch ResourceSlices: the API server does not answer")
+
 // stream is one list-and-watch. It is both the source and the store of
 // client-go's reflector; an informer on top would keep every slice decoded.
 type stream struct {
 	*Watcher
 	name string
 
-	listed bool
-	// broken is set while a watch has ended before its time.
+	// started tells the watcher, once, that this stream is up.
+	started func()
+	// broken is set while a watch has ended other than by its timeout.
 	broken atomic.Bool
-	// progressed is set when the watch delivers something.
-	progressed bool
+	// progressed is set when a watch delivers something, and delivered when the
+	// current one does.
+	progressed, delivered bool
 }
 
 func (s *stream) run(ctx context.Context) error {
+	s.started = sync.OnceFunc(s.streamStarted)
 	logger := klog.FromContext(ctx)
 	reflector := cache.NewReflectorWithOptions(plainList{&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}},
 		&resourceapi.ResourceSlice{}, s, cache.ReflectorOptions{Name: "slicekeeper", Logger: &logger, Backoff: ptr.To(reconnectBackoff())})
@@ -41,7 +49,7 @@ func (s *stream) run(ctx context.Context) error {
 		switch {
 		case s.name != allPools && apierrors.IsBadRequest(err):
 			return errNoPoolSelector
-		case !s.hasSynced() && (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)):
+		case !s.hasSynced() && hopeless(err):
 			return err
 		case s.progressed:
 			s.progressed, backoff = false, reconnectBackoff()
@@ -60,31 +68,70 @@ type plainList struct{ *cache.ListWatch }
 
 func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
 
+func hopeless(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)
+}
+
 func (s *stream) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	answered := s.expectAnswer()
 	list, err := s.client.List(ctx, s.view.scope.Selector(s.name))
+	answered()
 	if err != nil {
 		return nil, s.failed(ctx, "list", err)
 	}
+	s.delivered = true
 	return list, nil
 }
 
 func (s *stream) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	// For a server that it cannot reach, client-go may return an empty watch
+	// rather than an error. A list tells the truth.
+	if s.broken.Load() && !s.delivered {
+		return nil, errors.New("the watch ended without an event")
+	}
+	s.delivered = false
+
 	options.FieldSelector = s.view.scope.Selector(s.name)
 	due := time.Now().Add(time.Duration(ptr.Deref(options.TimeoutSeconds, 0)) * time.Second)
+	answered := s.expectAnswer()
 	w, err := s.client.Watch(ctx, options)
+	answered()
 	if err != nil {
 		s.disconnected(ctx)
-		return nil, s.failed(ctx, "watch", err)
+		err = s.failed(ctx, "watch", err)
+		if !hopeless(err) && ctx.Err() == nil {
+			s.started() // The list is enough to publish.
+		}
+		return nil, err
 	}
+
 	if s.broken.Swap(false) {
 		s.handlers.Connected(true)
 	}
 	s.setHealth(s.name, nil)
+	s.started()
 	return stopHook{w, sync.OnceFunc(func() {
-		if time.Now().Before(due) {
+		if late := time.Since(due); late < 0 || late > answerTimeout {
 			s.disconnected(ctx)
 		}
 	})}, nil
+}
+
+// expectAnswer counts the view as out of date unless the returned function is
+// called soon. A request that hangs can take minutes to fail.
+func (s *stream) expectAnswer() (answered func()) {
+	reported := make(chan struct{})
+	timer := time.AfterFunc(answerTimeout, func() {
+		defer close(reported)
+		if s.hasSynced() {
+			s.setHealth(s.name, errNoAnswer)
+		}
+	})
+	return func() {
+		if !timer.Stop() {
+			<-reported
+		}
+	}
 }
 
 func (s *stream) disconnected(ctx context.Context) {
@@ -120,7 +167,7 @@ func (s *stream) Delete(object any) error { return s.event(watch.Deleted, object
 func (s *stream) Resync() error           { return nil }
 
 func (s *stream) Bookmark(resourceVersion string) error {
-	s.progressed = true
+	s.progressed, s.delivered = true, true
 	s.view.bookmark(s.name, resourceVersion)
 	return nil
 }
@@ -133,15 +180,11 @@ func (s *stream) Replace(objects []any, resourceVersion string) error {
 		}
 	}
 	s.notify(s.view.replace(s.name, items, resourceVersion))
-	if !s.listed {
-		s.listed = true
-		s.streamListed()
-	}
 	return nil
 }
 
 func (s *stream) event(eventType watch.EventType, object any) error {
-	s.progressed = true
+	s.progressed, s.delivered = true, true
 	s.handlers.Event(string(eventType))
 	if slice, ok := object.(*resourceapi.ResourceSlice); ok {
 		s.notify(s.view.event(s.name, slice, eventType == watch.Deleted))

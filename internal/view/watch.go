@@ -25,7 +25,7 @@ const MaxPoolWatches = 16
 
 // Handlers receive what a [Watcher] learns. None is called under a lock of the view.
 type Handlers struct {
-	// Synced is called once, when the view is filled.
+	// Synced is called once, when the view is filled and the watch is open.
 	Synced func()
 	// Changed is not called for echoes of writes that the view already has.
 	Changed func(Change)
@@ -47,7 +47,7 @@ type Watcher struct {
 	noPoolSelector atomic.Bool
 
 	mu       sync.Mutex
-	unlisted int
+	starting int
 	synced   bool
 	problems map[string]error // by stream
 }
@@ -59,7 +59,7 @@ func NewWatcher(view *View, client *apiclient.Client, handlers Handlers) *Watche
 
 var errNoPoolSelector = errors.New("the server cannot select slices by pool")
 
-// Run blocks until ctx ends. It fails early if the first list is forbidden or
+// Run blocks until ctx ends. It fails early if the first list or watch is forbidden or
 // the API is not served. Every later failure is retried.
 func (w *Watcher) Run(ctx context.Context) error {
 	if pools := w.view.scope.Pools(); len(pools) > 0 && len(pools) <= MaxPoolWatches && !w.client.Fake() {
@@ -92,7 +92,7 @@ func (w *Watcher) Refresh(ctx context.Context, pool string) error {
 // runStreams runs until ctx ends or one of the streams gives up.
 func (w *Watcher) runStreams(ctx context.Context, names []string) error {
 	w.mu.Lock()
-	w.unlisted, w.problems = len(names), map[string]error{}
+	w.starting, w.problems = len(names), map[string]error{}
 	w.mu.Unlock()
 
 	group, cancel := context.WithCancelCause(ctx)
@@ -108,10 +108,10 @@ func (w *Watcher) runStreams(ctx context.Context, names []string) error {
 	return context.Cause(group)
 }
 
-func (w *Watcher) streamListed() {
+func (w *Watcher) streamStarted() {
 	w.mu.Lock()
-	w.unlisted--
-	first := w.unlisted == 0 && !w.synced
+	w.starting--
+	first := w.starting == 0 && !w.synced
 	w.synced = w.synced || first
 	w.mu.Unlock()
 	if first {
