@@ -1,0 +1,75 @@
+BIN := $(CURDIR)/bin
+INTEGRATION := test/integration
+MODULES := . examples/driver $(INTEGRATION)
+
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+
+# The binaries are rebuilt only when their pinned versions change.
+pinned = $(shell awk '{ for (i = 1; i < NF; i++) if ($$i == "$(1)") print $$(i + 1) }' $(INTEGRATION)/go.mod | grep '^v')
+KUBERNETES := $(call pinned,k8s.io/kubernetes)
+CONTROL_PLANE := $(BIN)/.control-plane-$(KUBERNETES)-$(call pinned,go.etcd.io/etcd/server/v3)
+# Other binaries, or an existing cluster, make the build unnecessary.
+SERVERS := $(if $(KUBEBUILDER_ASSETS)$(SLICEKEEPER_KUBECONFIG),,control-plane)
+
+.PHONY: help demo test test-unit test-integration test-matrix test-kind soak compat bench lint apidiff control-plane driver
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: $(SERVERS) driver ## Show the example driver on a real control plane. KEEP=1 leaves it running.
+	@go -C $(INTEGRATION) build -o $(BIN)/demo ./cmd/demo
+	@$(BIN)/demo $(if $(KEEP),-keep)
+
+test: test-unit test-integration ## Run the unit and integration tests.
+
+test-unit: ## Run the tests that need no server.
+	go test -race ./...
+	go -C examples/driver test ./...
+
+test-integration: $(SERVERS) driver ## Run the tests on a real control plane.
+	go -C $(INTEGRATION) test -count=1 -parallel=4 -timeout=30m $(TEST_FLAGS) ./...
+
+test-matrix: control-plane driver ## Run them on Kubernetes 1.32 to 1.36. Needs micromamba. VERSIONS selects some.
+	hack/matrix.sh $(VERSIONS)
+
+test-kind: ## Run them, and a real pod, on kind. Needs Docker.
+	hack/kind.sh
+
+soak: $(SERVERS) ## Run the chaos test for 100,000 writes. SEED picks another seed.
+	go -C $(INTEGRATION) test -count=1 -timeout=2h -v -run '^TestChaos$$' . -chaos.writes=100000 -chaos.seed=$(or $(SEED),1)
+
+compat: ## Build and unit-test the library against k8s.io v0.36, v0.37 and v0.38.
+	hack/compat.sh
+
+bench: $(SERVERS) ## Measure this library beside upstream. BENCH_FLAGS=-h lists the options.
+	@go -C $(INTEGRATION) build -o $(BIN)/bench ./cmd/bench
+	@$(BIN)/bench $(BENCH_FLAGS)
+
+lint: $(BIN)/$(notdir $(GOLANGCI_LINT)) $(BIN)/$(notdir $(ACTIONLINT)) ## Build, vet and lint all code, and the workflow.
+	set -e; for module in $(MODULES); do \
+		(cd $$module && go mod tidy -diff && go build -o /dev/null ./... && go vet ./... && $(BIN)/golangci-lint run --config $(CURDIR)/.golangci.yaml); \
+	done
+	$(BIN)/actionlint
+
+apidiff: $(BIN)/$(notdir $(APIDIFF)) ## Compare the exported API with the commit BASE.
+	hack/apidiff.sh $(BASE)
+
+control-plane: $(CONTROL_PLANE) ## Build etcd and the Kubernetes servers into bin.
+
+driver: ## Build the example driver into bin.
+	@go -C examples/driver build -o $(BIN)/driver .
+
+$(CONTROL_PLANE):
+	@echo "Building etcd and Kubernetes $(KUBERNETES) into bin/. This happens once, and takes about 10 minutes on 2 cores."
+	@go -C $(INTEGRATION) build -o $(BIN)/etcd go.etcd.io/etcd/server/v3
+	@set -e; for server in kube-apiserver kube-scheduler kube-controller-manager; do \
+		echo "  $$server"; \
+		go -C $(INTEGRATION) build -o $(BIN)/ -ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)' k8s.io/kubernetes/cmd/$$server; \
+	done
+	@rm -f $(BIN)/.control-plane-* && touch $@
+
+$(addprefix $(BIN)/,$(notdir $(GOLANGCI_LINT) $(ACTIONLINT) $(APIDIFF))):
+	GOBIN=$(BIN) go install $(filter %/$(@F),$(GOLANGCI_LINT) $(ACTIONLINT) $(APIDIFF))
+	@touch $@
