@@ -35,7 +35,7 @@ func merge(sources ...[]compiledRule) []compiledRule {
 
 // apply is a resourceslice.FilterFunc. All rules see the device as the driver
 // submitted it, so hiding an attribute does not disarm another rule.
-func (s ruleSet) apply(ctx context.Context, pool string, device *resourceapi.Device) (reason string) {
+func (s ruleSet) apply(ctx context.Context, pool string, device *resourceapi.Device) (reason string, err error) {
 	input := sync.OnceValues(func() (cel.Device, error) { return celInput(s.driver, device) })
 	var matched []compiledRule
 	for _, rule := range s.rules {
@@ -44,9 +44,9 @@ func (s ruleSet) apply(ctx context.Context, pool string, device *resourceapi.Dev
 		}
 		switch matches, err := rule.matches(ctx, input); {
 		case err != nil:
-			return fmt.Sprintf("rule %q from %s failed: %v", rule.Name, rule.source, err)
+			return "", fmt.Errorf("rule %q from %s failed: %w", rule.Name, rule.source, err)
 		case matches && rule.Action == ActionWithhold:
-			return fmt.Sprintf("withheld by rule %q from %s", rule.Name, rule.source)
+			return fmt.Sprintf("withheld by rule %q from %s", rule.Name, rule.source), nil
 		case matches:
 			matched = append(matched, rule)
 		}
@@ -62,7 +62,7 @@ func (s ruleSet) apply(ctx context.Context, pool string, device *resourceapi.Dev
 		delete(device.Attributes, resourceapi.QualifiedName(id))
 		delete(device.Attributes, resourceapi.QualifiedName(s.driver+"/"+id))
 	}
-	return ""
+	return "", nil
 }
 
 func (r compiledRule) matches(ctx context.Context, input func() (cel.Device, error)) (bool, error) {

@@ -17,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
@@ -76,6 +77,46 @@ func TestWithoutRulesAPoolOnlyLosesDevices(t *testing.T) {
 		time.Sleep(time.Minute)
 		require.NoError(t, c.Ready(nil))
 		assert.Len(t, server.Slices()[0].Spec.Devices, 2)
+	})
+}
+
+func TestARuleThatFailsOnDevicesDegradesTheirPool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := memserver.New()
+		client := fake.NewSimpleClientset(configMap(` [{name: typo, match: 'device.attributes["d.example"].model > 1', action: Withhold}]`))
+		c := start(t, server, client, fixture.SharedPool(1, 2))
+
+		var failure *resourceslice.FilterError
+		require.ErrorAs(t, c.Ready(nil), &failure)
+		assert.Equal(t, []string{"s0-0", "s0-1"}, failure.Withheld)
+		assert.ErrorContains(t, failure, `rule "typo"`)
+		assert.Equal(t, resourceslice.StateDegraded, c.Status().Pools["p"].State)
+		assert.Empty(t, server.Slices()[0].Spec.Devices)
+	})
+}
+
+func TestALostWatchIsReportedWhileTheRulesStay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, client := memserver.New(), fake.NewSimpleClientset(configMap(` [{name: all, match: "true", action: Withhold}]`))
+		var forbidden atomic.Bool
+		first := watch.NewRaceFreeFake()
+		client.PrependWatchReactor("configmaps", func(action clienttesting.Action) (bool, watch.Interface, error) {
+			if forbidden.Load() {
+				return true, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), "", errors.New("no"))
+			}
+			return !first.IsStopped(), first, nil
+		})
+		c := start(t, server, client, fixture.SharedPool(1, 2))
+
+		forbidden.Store(true)
+		first.Stop()
+		time.Sleep(time.Minute)
+		assert.True(t, apierrors.IsForbidden(c.Status().FilterErr))
+		assert.Empty(t, server.Slices()[0].Spec.Devices)
+
+		forbidden.Store(false)
+		time.Sleep(2 * time.Minute)
+		assert.NoError(t, c.Status().FilterErr)
 	})
 }
 

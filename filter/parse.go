@@ -60,7 +60,23 @@ func parse(configMap *corev1.ConfigMap) ([]compiledRule, error) {
 			return nil, fmt.Errorf("%s: %s: has more than one YAML document; put all rules in one list", source, dataKey)
 		}
 	}
+	for i := range doc.Rules {
+		keepBlankLists(&doc.Rules[i], &shape.Rules[i])
+	}
 	return compileAll(doc.Rules, source, func(i int) string { return fmt.Sprintf("%s line %d", dataKey, shape.Rules[i].Line) })
+}
+
+// keepBlankLists makes a list whose items are all commented out an empty one.
+// As an absent one, it would widen the rule to everything.
+func keepBlankLists(rule *Rule, node *yaml.Node) {
+	var written struct{ Pools, Nodes yaml.Node }
+	_ = node.Decode(&written) // The same node was decoded into rule.
+	if rule.Pools == nil && !written.Pools.IsZero() {
+		rule.Pools = []string{}
+	}
+	if rule.Nodes == nil && !written.Nodes.IsZero() {
+		rule.Nodes = []string{}
+	}
 }
 
 // nameRules adds to each of the decoder's complaints the rule that it is about.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -35,12 +36,12 @@ type Rule struct {
 
 	// Match is a CEL expression, as in a DeviceClass. It does not match a device
 	// that lacks an attribute or capacity which it reads. If it fails in any
-	// other way, the device is withheld, whatever the action.
+	// other way, the device is withheld, whatever the action, and its pool is degraded.
 	//
 	// Only ActionHideAttribute can do without it, and then matches all devices.
 	Match string `yaml:"match"`
 	// Pools and Nodes limit the rule to names that fit one of these patterns,
-	// as for [path.Match]. The default is no limit.
+	// as for [path.Match], but with * matching slashes too. The default is no limit.
 	Pools []string `yaml:"pools"`
 	Nodes []string `yaml:"nodes"`
 
@@ -156,7 +157,8 @@ func validatePatterns(patterns []string, at *field.Path) field.ErrorList {
 // selects reports whether a name is within the limit that patterns set.
 func selects(patterns []string, name string) bool {
 	return len(patterns) == 0 || name != "" && slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := path.Match(pattern, name)
+		// To path.Match a slash is special. No name has a space.
+		matched, _ := path.Match(strings.ReplaceAll(pattern, "/", " "), strings.ReplaceAll(name, "/", " "))
 		return matched
 	})
 }

@@ -63,6 +63,7 @@ func TestMistakesAreReportedByConfigMapNameAndPosition(t *testing.T) {
 		edit("second", "first"):                "name: Duplicate",
 		clean + "  pools: ['[']":               second + "pools[0]",
 		clean + "  nodes: []":                  second + "nodes: Required",
+		clean + "  nodes:\n  # - a":            second + "nodes: Required",
 		clean + "  attribute: x":               second + "attribute: Forbidden",
 		clean + "-\n":                          "empty item",
 		clean + "---\n" + clean:                "more than one YAML document",
@@ -102,6 +103,7 @@ func TestWhatRulesDoToADevice(t *testing.T) {
 		"asking for absence":         {[]Rule{withhold("!has(" + attributes + ".absent)")}, withheld},
 		"any other failure":          {[]Rule{withhold(attributes + ".model > 1")}, `rule "r" from test failed: no such overload`},
 		"this pool and node":         {[]Rule{limited([]string{"x", "rack-*"}, []string{"node"})}, withheld},
+		"a star crosses slashes":     {[]Rule{limited([]string{"*"}, nil)}, withheld},
 		"another pool":               {[]Rule{limited([]string{"x"}, nil)}, untouched},
 		"another node":               {[]Rule{limited(nil, []string{"x"})}, untouched},
 		"hidden but still seen":      {[]Rule{{Name: "a", Action: ActionHideAttribute, Attribute: "d.example/serial"}, taint}, "[firmware model numa peers shared] 1"},
@@ -110,8 +112,10 @@ func TestWhatRulesDoToADevice(t *testing.T) {
 		require.NoError(t, err, name)
 		device := fixture.Device("d")
 		device.Attributes["peers"] = resourceapi.DeviceAttribute{IntValues: []int64{1, 2}}
-		got := ruleSet{driver: "d.example", node: "node", rules: merge(rules)}.apply(t.Context(), "rack-1", &device)
-		if got == "" {
+		got, err := ruleSet{driver: "d.example", node: "node", rules: merge(rules)}.apply(t.Context(), "rack-1/a", &device)
+		if err != nil {
+			got = err.Error()
+		} else if got == "" {
 			got = fmt.Sprint(slices.Sorted(maps.Keys(device.Attributes)), len(device.Taints))
 		}
 		assert.Contains(t, got, test.want, name)

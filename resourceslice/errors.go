@@ -149,6 +149,22 @@ func (e *FeatureGateError) Error() string {
 	return text
 }
 
+// FilterError says that devices are withheld because the [Filter] could not
+// decide about them.
+type FilterError struct {
+	Pool     string
+	Withheld []string
+	// Err is the failure for the first of them.
+	Err error
+}
+
+func (e *FilterError) Error() string {
+	return fmt.Sprintf("pool %q: %v; withholding %s", e.Pool, e.Err, list(e.Withheld, ", "))
+}
+
+// Unwrap returns Err.
+func (e *FilterError) Unwrap() error { return e.Err }
+
 func list[T string | Problem](items []T, separator string) string {
 	var texts []string
 	for _, item := range items[:min(len(items), maxListed)] {

@@ -20,8 +20,9 @@ type Filter interface {
 
 // FilterFunc decides about one device. It may change the attributes and taints
 // of the device, which is a copy. A reason that is not empty withholds the
-// device and appears in the status. It is called concurrently.
-type FilterFunc func(ctx context.Context, pool string, device *resourceapi.Device) (reason string)
+// device and appears in the status. An error does the same, and degrades the
+// pool with a [FilterError]. It is called concurrently.
+type FilterFunc func(ctx context.Context, pool string, device *resourceapi.Device) (reason string, err error)
 
 func (c *Controller) runFilter(ctx context.Context, loaded func()) {
 	if c.options.Filter == nil {

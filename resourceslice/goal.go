@@ -3,7 +3,6 @@ package resourceslice
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -52,9 +51,8 @@ func (j *job) goal(ctx context.Context) (goal, error) {
 	case j.input.inventory:
 		return j.inventoryGoal(ctx, g)
 	case j.filter != nil || len(j.taints) > 0:
-		p := j.prepare(ctx)
-		g.bodies, g.omitted = nil, p.omitted
-		for i, spec := range p.specs {
+		g.bodies = nil
+		for i, spec := range j.prepare(ctx, &g) {
 			if b := body.Encode(spec); b.Identical(j.input.bodies[i]) {
 				g.bodies = append(g.bodies, j.input.bodies[i])
 			} else {
@@ -68,7 +66,7 @@ func (j *job) goal(ctx context.Context) (goal, error) {
 // holdGoal keeps a pool usable although its input cannot be published.
 func (j *job) holdGoal(ctx context.Context, problem error, inPlace bool) (goal, error) {
 	g := goal{problem: problem, inPlace: inPlace}
-	g.frozen = j.attempt.fallback == leaveAlone || inPlace && !plan.Complete(j.newest)
+	g.frozen = j.attempt.fallback > holdWithoutTaints || inPlace && !plan.Complete(j.newest)
 	usable := j.usable
 	if !j.usableKnown {
 		usable = plan.Salvage(j.own)
@@ -85,9 +83,7 @@ func (j *job) holdGoal(ctx context.Context, problem error, inPlace bool) (goal, 
 			devices = append(devices, device)
 		}
 	} else {
-		p := j.prepare(ctx)
-		g.omitted = p.omitted
-		for _, spec := range p.specs {
+		for _, spec := range j.prepare(ctx, &g) {
 			devices = append(devices, spec.Devices...)
 		}
 	}
@@ -97,7 +93,7 @@ func (j *job) holdGoal(ctx context.Context, problem error, inPlace bool) (goal, 
 		wanted[device.Name] = append(wanted[device.Name], valid...)
 	}
 
-	canTaint := j.attempt.fallback < holdWithoutTaints
+	canTaint := j.attempt.fallback <= holdWithTaints
 	if canTaint && j.input.inventory && slices.ContainsFunc(devices, body.Tainted) {
 		var err error
 		if g.taints, err = j.c.prober.Taints(ctx, j.renderProbe); err != nil {
@@ -124,44 +120,4 @@ func (j *job) conflict() error {
 	// In a wanted pool, a slice without a controller would be ours.
 	ref := metav1.GetControllerOfNoCopy(&slice.Meta)
 	return &ConflictError{Pool: j.pool.name, SliceName: slice.Meta.Name, Owner: Owner{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID}}
-}
-
-// prepared is a pool's input after taint edits and the filter.
-type prepared struct {
-	specs   []body.Spec
-	omitted []Omission
-}
-
-func (j *job) prepare(ctx context.Context) *prepared {
-	if j.prepared != nil {
-		return j.prepared
-	}
-	p := &prepared{specs: body.DecodeAll(j.input.bodies)}
-	for i, spec := range p.specs {
-		kept := spec.Devices[:0]
-		for _, device := range spec.Devices {
-			if reason := j.screen(ctx, &device); reason != "" {
-				p.omitted = append(p.omitted, Omission{Device: device.Name, Reason: reason})
-			} else {
-				kept = append(kept, device)
-			}
-		}
-		if len(kept) < len(spec.Devices) {
-			p.specs[i] = body.WithDevices(spec, kept)
-		}
-	}
-	j.prepared = p
-	return p
-}
-
-func (j *job) screen(ctx context.Context, device *resourceapi.Device) (reason string) {
-	submitted := len(device.Taints)
-	j.taints.apply(device)
-	if j.filter != nil {
-		reason = j.filter(ctx, j.pool.name, device)
-	}
-	if limit := resourceapi.DeviceTaintsMaxLength; reason == "" && submitted <= limit && len(device.Taints) > limit {
-		return fmt.Sprintf("it would have more than %d taints", limit)
-	}
-	return reason
 }

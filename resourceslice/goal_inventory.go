@@ -22,9 +22,7 @@ const (
 
 // inventoryGoal cuts an inventory into slices for this server.
 func (j *job) inventoryGoal(ctx context.Context, g goal) (goal, error) {
-	p := j.prepare(ctx)
-	g.omitted = slices.Clone(p.omitted)
-	all := j.skipInvalid(&g, p.specs[0])
+	all := j.skipInvalid(&g, j.prepare(ctx, &g)[0])
 
 	// Counters come first, so that a sick device keeps its share: it may be in use.
 	var err error

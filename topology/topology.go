@@ -72,7 +72,7 @@ func (w *Watcher) Start(ctx context.Context) error {
 	defer cancel(nil)
 
 	informer := metadatainformer.NewFilteredMetadataInformer(w.options.Client, corev1.SchemeGroupVersion.WithResource("nodes"),
-		metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) { options.LabelSelector = w.selector.String() }).Informer()
+		metav1.NamespaceAll, 0, nil, w.narrow).Informer()
 	if err := informer.SetTransform(keepLabels); err != nil {
 		return fmt.Errorf("set up node informer: %w", err)
 	}
@@ -86,18 +86,26 @@ func (w *Watcher) Start(ctx context.Context) error {
 				w.options.OnChange(running, w.groups(members))
 			}
 		},
-		ListFailed: func(err error) {
-			if apierrors.IsForbidden(err) {
+		Failed: func(err error, filled bool) {
+			if !filled && apierrors.IsForbidden(err) {
 				cancel(fmt.Errorf("list nodes: %w", err))
 			} else {
-				utilruntime.HandleErrorWithContext(running, err, "Listing nodes failed")
+				utilruntime.HandleErrorWithContext(running, err, "Watching nodes failed")
 			}
 		},
 	})
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // Being stopped is no failure.
+		return nil
 	}
 	return context.Cause(running)
+}
+
+func (w *Watcher) narrow(options *metav1.ListOptions) {
+	options.LabelSelector = w.selector.String()
+	// A list from a lagging server could lack a group, whose pool would be deleted.
+	if options.ResourceVersion == "0" {
+		options.ResourceVersion = ""
+	}
 }
 
 // members maps each node to its group. It applies the selector again because

@@ -17,9 +17,9 @@ type Handlers struct {
 	Changed func(cache.Store)
 	// Relevant reports whether an update is a change. The default is always.
 	Relevant func(before, after any) bool
-	// ListFailed receives the errors that keep the store from being filled.
-	// Later ones are logged. All are retried.
-	ListFailed func(error)
+	// Failed receives the errors of lists and watches, and whether the store has
+	// ever been filled. All are retried.
+	Failed func(err error, filled bool)
 }
 
 // Run runs a new informer until ctx ends.
@@ -38,11 +38,9 @@ func Run(ctx context.Context, informer cache.SharedInformer, handlers Handlers) 
 		}
 	}})
 	utilruntime.Must(err)
-	utilruntime.Must(informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) {
-		if r.LastSyncResourceVersion() == "" {
-			handlers.ListFailed(err)
-		} else {
-			cache.DefaultWatchErrorHandler(ctx, r, err)
+	utilruntime.Must(informer.SetWatchErrorHandler(func(r *cache.Reflector, err error) {
+		if ctx.Err() == nil {
+			handlers.Failed(err, r.LastSyncResourceVersion() != "")
 		}
 	}))
 
