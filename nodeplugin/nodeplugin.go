@@ -71,6 +71,10 @@ func Start(ctx context.Context, driver kubeletplugin.DRAPlugin, options resource
 	// With nothing submitted, this waits just for the list.
 	if err := controller.Wait(ctx); err != nil {
 		plugin.Stop()
+		// The controller may have noticed the end of ctx before Wait did.
+		if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+			err = cause
+		}
 		return nil, fmt.Errorf("start ResourceSlice controller: %w", err)
 	}
 	if initial != nil {

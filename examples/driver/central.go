@@ -10,7 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/metadata"
 	"k8s.io/klog/v2"
 
@@ -29,7 +32,6 @@ func (d *driver) lead(ctx context.Context) error {
 		return fmt.Errorf("get the owner: %w", err)
 	}
 	options := d.options
-	options.PoolNames = d.pools
 	if options.Owner, err = owner.FromObject(class, resourceapi.SchemeGroupVersion.WithKind("DeviceClass")); err != nil {
 		return err
 	}
@@ -37,7 +39,7 @@ func (d *driver) lead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.health.setCheck(controller.Ready)
+	d.health.set(controller, func() error { return nil })
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	f := &fabric{controller: controller, shard: d.pools, logger: klog.FromContext(ctx)}
@@ -51,12 +53,25 @@ func (d *driver) lead(ctx context.Context) error {
 		group.Go(func() error { return racks.Start(groupCtx) })
 	}
 	group.Go(func() error { return controller.Start(groupCtx) })
+	group.Go(func() error { return d.watchOwner(groupCtx, class.UID) })
 	d.watchDevices(groupCtx, func(devices resourceslice.Inventory) { f.update(func() { f.devices = &devices }) })
 
-	if err := group.Wait(); err != nil {
+	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
 	return context.Cause(ctx)
+}
+
+// watchOwner fails when the class is deleted or replaced. The garbage collector
+// would remove every slice that names the old one, so the driver starts over.
+func (d *driver) watchOwner(ctx context.Context, uid types.UID) error {
+	return wait.PollUntilContextCancel(ctx, d.scanInterval, false, func(ctx context.Context) (bool, error) {
+		class, err := d.client.ResourceV1().DeviceClasses().Get(ctx, d.ownerClass, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) || err == nil && class.UID != uid {
+			return false, fmt.Errorf("the DeviceClass %s, which owns the slices, was deleted", d.ownerClass)
+		}
+		return false, nil
+	})
 }
 
 func (d *driver) watchRacks(f *fabric) (*topology.Watcher, error) {

@@ -4,19 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
 const renewDeadline = 10 * time.Second
 
 // runCentral publishes for as long as this replica leads.
 func (d *driver) runCentral(ctx context.Context) error {
+	d.options.PoolNames = d.pools
+	if err := resourceslice.Validate(d.options, resourceslice.DriverResources{}); err != nil {
+		return fmt.Errorf("-pools: %w", err)
+	}
 	host, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("name this replica: %w", err)
@@ -51,7 +56,14 @@ func (d *driver) runCentral(ctx context.Context) error {
 		<-resigned
 	}()
 
-	d.health.setCheck(func(*http.Request) error { return nil }) // Standing by is healthy.
+	// Standing by is healthy, as long as this replica could take over.
+	d.health.set(nil, func() error {
+		if elector.GetLeader() == "" {
+			return errors.New("no leader is known: may this replica use the lease?")
+		}
+		_, err := scan(d.flags)
+		return err
+	})
 	select {
 	case <-ctx.Done():
 		return nil

@@ -47,7 +47,7 @@ func parseFlags(set *flag.FlagSet, args []string) (*flags, error) {
 	klog.InitFlags(set)
 	set.StringVar(&f.mode, "mode", modeNode, "node: run as a kubelet plugin. central: publish network-attached pools.")
 	set.StringVar(&f.driverName, "driver-name", "devices.example.com", "Name of the DRA driver.")
-	set.StringVar(&f.listen, "listen", "127.0.0.1:8080", "Address for /healthz, /readyz and /metrics.")
+	set.StringVar(&f.listen, "listen", "127.0.0.1:8080", "Address for /healthz, /readyz, /statusz and /metrics.")
 	set.BoolVar(&f.check, "check", false, "Print the devices as JSON and exit, without a cluster.")
 
 	set.StringVar(&f.kubeconfig, "kubeconfig", "", "Path of a kubeconfig file. The default is the pod's service account.")
@@ -67,7 +67,7 @@ func parseFlags(set *flag.FlagSet, args []string) (*flags, error) {
 	set.StringVar(&f.cdiDir, "cdi-dir", "/var/run/cdi", "Node mode: where the container runtime looks for CDI specs.")
 
 	set.StringVar(&f.namespace, "namespace", "", "Central mode: namespace of the lease. Required.")
-	set.StringVar(&f.lease, "lease", "central", "Central mode: name of the lease. Each shard needs its own.")
+	set.StringVar(&f.lease, "lease", "central", "Central mode: name of the lease. Each shard needs its own, and the right to it.")
 	set.StringVar(&f.ownerClass, "owner-class", "fabric.devices.example.com", "Central mode: the DeviceClass that owns the slices.")
 	set.StringVar(&f.rackLabel, "rack-label", "", "Central mode: publish a pool fabric/<value> for each value of this node label. The default is one pool, fabric, for all nodes.")
 	set.Func("pools", "Central mode: comma-separated pools of this shard. The default is all.", list(&f.pools))

@@ -4,28 +4,35 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/klog/v2"
+
+	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
 // health collects what readiness depends on.
 type health struct {
 	mu sync.Mutex
-	// check is nil while the driver starts.
-	check   func(*http.Request) error
-	scanErr error
+	// check is what the mode needs besides publishing. It is nil while the driver starts.
+	check func() error
+	// controller is nil in a replica that stands by.
+	controller *resourceslice.Controller
+	scanErr    error
 }
 
-func (h *health) setCheck(check func(*http.Request) error) {
+func (h *health) set(controller *resourceslice.Controller, check func() error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.check = check
+	h.controller, h.check = controller, check
 }
 
 func (h *health) setScanErr(err error) {
@@ -40,7 +47,48 @@ func (h *health) ready(r *http.Request) error {
 	if h.check == nil {
 		return errors.New("starting")
 	}
-	return errors.Join(h.scanErr, h.check(r))
+	if h.controller == nil || onlyDegraded(h.controller.Status()) {
+		return errors.Join(h.scanErr, h.check())
+	}
+	return errors.Join(h.scanErr, h.check(), h.controller.Ready(r))
+}
+
+// onlyDegraded reports whether all that can be published is. That has to count
+// as ready, or one node with a withheld device would stall a rolling update.
+func onlyDegraded(status resourceslice.Status) bool {
+	degraded := false
+	for _, pool := range status.Pools {
+		if pool.State == resourceslice.StatePending || pool.State == resourceslice.StateFailed {
+			return false
+		}
+		degraded = degraded || pool.State == resourceslice.StateDegraded
+	}
+	return degraded && status.Err == nil
+}
+
+// describe tells an administrator which devices are held back, and why.
+func (h *health) describe() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.controller == nil {
+		return "not publishing\n"
+	}
+	var text strings.Builder
+	status := h.controller.Status()
+	if err := errors.Join(status.Err, status.FilterErr); err != nil {
+		fmt.Fprintln(&text, err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(status.Pools)) {
+		pool := status.Pools[name]
+		fmt.Fprintf(&text, "%s: %s, %d of %d devices\n", name, pool.State, pool.DevicesPublished, pool.DevicesWanted)
+		if pool.Err != nil {
+			fmt.Fprintf(&text, "  %v\n", pool.Err)
+		}
+		for _, omission := range pool.Omitted {
+			fmt.Fprintf(&text, "  %s: %s\n", omission.Device, omission.Reason)
+		}
+	}
+	return text.String()
 }
 
 func serve(ctx context.Context, address string, h *health, registry *prometheus.Registry) (stop func(), err error) {
@@ -48,6 +96,7 @@ func serve(ctx context.Context, address string, h *health, registry *prometheus.
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	// Liveness does not depend on the API server: a restart would not bring it back.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /statusz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, h.describe()) })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if err := h.ready(r); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)

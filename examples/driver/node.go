@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 
@@ -46,11 +45,11 @@ func (d *driver) runNode(ctx context.Context) error {
 	defer plugin.Stop()
 
 	// A rolling update must not stop the old pod before this one can take over.
-	d.health.setCheck(func(r *http.Request) error {
+	d.health.set(plugin.Controller, func() error {
 		if !plugin.RegistrationStatus().GetPluginRegistered() {
-			return errors.Join(errors.New("not registered with the kubelet"), plugin.Ready(r))
+			return errors.New("not registered with the kubelet")
 		}
-		return plugin.Ready(r)
+		return nil
 	})
 
 	d.watchDevices(ctx, func(devices resourceslice.Inventory) {

@@ -61,6 +61,7 @@ func TestTheExampleDriverFromInstallToUninstall(t *testing.T) {
 		{"slices return after a kubelet restart", s.restartKubelet},
 		{"a rolling update never leaves the pool unusable", s.roll},
 		{"a handover costs no writes", s.handOver},
+		{"slices follow a replaced owner", s.replaceOwner},
 		{"an uninstall leaves nothing behind", s.uninstall},
 	} {
 		if !t.Run(chapter.name, chapter.run) {
@@ -167,6 +168,21 @@ func (s *story) filter(t *testing.T) {
 		"rules.yaml": "version: v1\nrules:\n- {name: spare, nodes: [b], match: 'device.attributes[device.driver].gpu == 15', action: Withhold}",
 	}}, metav1.CreateOptions{}))(t)
 	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool { return len(p.Devices()) == 135 }))
+	require.Eventually(t, func() bool {
+		_, status := s.gpuPlugin.Get(s.ctx, "/statusz")
+		return strings.Contains(status, `gpu-15: withheld by rule "spare"`)
+	}, timeout, poll)
+
+	// A rule that fails degrades the pool, which must not stall a rolling update.
+	must(configMaps.Update(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "device-rules"}, Data: map[string]string{
+		"rules.yaml": "version: v1\nrules:\n- {name: typo, nodes: [b], match: 'device.attributes[device.driver].size > 1', action: Withhold}",
+	}}, metav1.UpdateOptions{}))(t)
+	require.Eventually(t, func() bool {
+		_, status := s.gpuPlugin.Get(s.ctx, "/statusz")
+		return strings.Contains(status, "b: Degraded")
+	}, timeout, poll)
+	require.NoError(t, s.gpuPlugin.AwaitReady(s.ctx))
+
 	require.NoError(t, configMaps.Delete(s.ctx, "device-rules", metav1.DeleteOptions{}))
 	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool { return len(p.Devices()) == 144 }))
 }
@@ -218,11 +234,23 @@ func (s *story) handOver(t *testing.T) {
 	assert.Empty(t, writes())
 }
 
+func (s *story) replaceOwner(t *testing.T) {
+	classes := s.Client.ResourceV1().DeviceClasses()
+	class := must(classes.Get(s.ctx, "fabric."+stage.Driver, metav1.GetOptions{}))(t)
+	require.NoError(t, classes.Delete(s.ctx, class.Name, metav1.DeleteOptions{}))
+	class = must(classes.Create(s.ctx, &resourceapi.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: class.Name}, Spec: class.Spec}, metav1.CreateOptions{}))(t)
+	require.Eventually(t, func() bool { return strings.Contains(s.leader.Log(), "which owns the slices, was deleted") }, timeout, poll)
+
+	s.leader = must(s.StartCentral(s.ctx, s.hostNode))(t)
+	require.NoError(t, s.AwaitPool(s.ctx, "fabric/one", func(p judge.Pool) bool { return p.Complete() && p[0].OwnerReferences[0].UID == class.UID }))
+}
+
+// uninstall keeps the order of kubectl delete: the pods stop last.
 func (s *story) uninstall(t *testing.T) {
-	for _, pod := range []*stage.DriverPod{s.hostPlugin, s.gpuPlugin, s.leader} {
-		require.NoError(t, pod.Terminate())
-	}
 	require.NoError(t, s.Uninstall(s.ctx))
+	require.NoError(t, s.hostPlugin.Terminate())
+	require.NoError(t, s.gpuPlugin.Terminate())
+	_ = s.leader.Terminate() // It may have quit over the loss of its owner.
 	// The kubelet gives a plugin 30 seconds to come back.
 	require.NoError(t, stage.Await(s.ctx, "the slices to go", func(ctx context.Context) (bool, error) {
 		pools, err := s.Pools(ctx)

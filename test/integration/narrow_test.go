@@ -135,6 +135,9 @@ func TestPoolsFollowRacksButNotHeartbeats(t *testing.T) {
 	assert.Equal(t, fixture.Selector(label, "r1"), s.pool("r1")[0].Spec.NodeSelector)
 	s.eventually("the watches run", func() bool { return len(watches(central.Tap)) > 0 && len(watches(nodes)) > 0 })
 	time.Sleep(quietPeriod)
+	for _, request := range nodes.Requests() {
+		assert.Contains(t, request.Accept, "as=PartialObjectMetadata")
+	}
 	central.Reset()
 	nodes.Reset()
 

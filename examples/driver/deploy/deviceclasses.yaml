@@ -5,7 +5,7 @@ metadata:
 spec:
   selectors:
     - cel:
-        expression: device.driver == "devices.example.com" && device.attributes["devices.example.com"].type == "cpu"
+        expression: device.driver == "devices.example.com" && device.attributes["devices.example.com"].?type.orValue("") == "cpu"
 ---
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
@@ -14,7 +14,7 @@ metadata:
 spec:
   selectors:
     - cel:
-        expression: device.driver == "devices.example.com" && device.attributes["devices.example.com"].type == "nic"
+        expression: device.driver == "devices.example.com" && device.attributes["devices.example.com"].?type.orValue("") == "nic"
 ---
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
@@ -23,7 +23,7 @@ metadata:
 spec:
   selectors:
     - cel:
-        expression: device.driver == "devices.example.com" && device.attributes["devices.example.com"].type == "gpu"
+        expression: device.driver == "devices.example.com" && device.attributes["devices.example.com"].?type.orValue("") == "gpu"
 ---
 # This class also owns the central controller's slices.
 apiVersion: resource.k8s.io/v1
@@ -33,4 +33,4 @@ metadata:
 spec:
   selectors:
     - cel:
-        expression: device.driver == "devices.example.com" && device.attributes["devices.example.com"].type == "fabric"
+        expression: device.driver == "devices.example.com" && device.attributes["devices.example.com"].?type.orValue("") == "fabric"

@@ -8,9 +8,13 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -33,7 +37,13 @@ type file struct {
 	SharedCounters []yaml.Node  `yaml:"sharedCounters"`
 	Devices        *[]yaml.Node `yaml:"devices"`
 	// End comes last, because YAML that is cut off is often still valid.
-	End bool `yaml:"end"`
+	End yaml.Node `yaml:"end"`
+}
+
+func (f file) complete() bool {
+	items := slices.Concat(f.SharedCounters, ptr.Deref(f.Devices, nil))
+	var end bool
+	return f.End.Decode(&end) == nil && end && !slices.ContainsFunc(items, func(item yaml.Node) bool { return item.Line > f.End.Line })
 }
 
 // ReadFile reads and checks an inventory file. Errors name the file, and the
@@ -73,7 +83,7 @@ func read(path string) (Content, error) {
 		return Content{}, err
 	case f.Version != formatVersion:
 		return Content{}, fmt.Errorf("field version: must be %q, not %q", formatVersion, f.Version)
-	case !f.End:
+	case !f.complete():
 		return Content{}, errors.New(`field end: the last line must be "end: true"; is the file half-written?`)
 	case f.Devices == nil:
 		return Content{}, errors.New(`field devices: is missing; write "devices: []" for none`)
@@ -89,7 +99,42 @@ func read(path string) (Content, error) {
 
 	sets, setsErr := decodeAll[resourceapi.CounterSet]("sharedCounters", f.SharedCounters)
 	devices, devicesErr := decodeAll[resourceapi.Device]("devices", *f.Devices)
-	return Content{SharedCounters: sets, Devices: devices}, errors.Join(setsErr, devicesErr)
+	content := Content{SharedCounters: sets, Devices: devices}
+	if err := errors.Join(setsErr, devicesErr); err != nil {
+		return Content{}, err
+	}
+	return content, content.blankQuantities()
+}
+
+// blankQuantities finds those that were left out, and would count as zero.
+func (c Content) blankQuantities() error {
+	var problems []string
+	check := func(value resource.Quantity, where, what, name string) {
+		if value.Format == "" {
+			problems = append(problems, fmt.Sprintf("%s: %s %q has no value", where, what, name))
+		}
+	}
+	for _, set := range c.SharedCounters {
+		for name, counter := range set.Counters {
+			check(counter.Value, fmt.Sprintf("counter set %q", set.Name), "counter", name)
+		}
+	}
+	for _, device := range c.Devices {
+		where := fmt.Sprintf("device %q", device.Name)
+		for name, capacity := range device.Capacity {
+			check(capacity.Value, where, "capacity", string(name))
+		}
+		for _, consumption := range device.ConsumesCounters {
+			for name, counter := range consumption.Counters {
+				check(counter.Value, where, "counter", name)
+			}
+		}
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	slices.Sort(problems)
+	return errors.New(strings.Join(problems, "; "))
 }
 
 // decodeAll goes by way of JSON, which is what API types know how to read.

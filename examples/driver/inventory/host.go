@@ -62,8 +62,8 @@ func discoverInterfaces(sysfs fs.FS) ([]resourceapi.Device, error) {
 	for _, entry := range entries {
 		name, dir := entry.Name(), path.Join("class/net", entry.Name())
 		state := value(sysfs, dir, "operstate")
-		// Each pod brings a veth, and not every entry is an interface.
-		if name == "lo" || strings.HasPrefix(name, "veth") || state == "" {
+		// Not every entry is an interface.
+		if name == "lo" || state == "" || isPlumbing(sysfs, dir) {
 			continue
 		}
 		device := resourceapi.Device{Name: deviceName("nic-" + name), Attributes: attributes{
@@ -76,6 +76,14 @@ func discoverInterfaces(sysfs fs.FS) ([]resourceapi.Device, error) {
 		devices = append(devices, device)
 	}
 	return devices, nil
+}
+
+// isPlumbing recognises tunnels and the links of pods, which each network plugin
+// names differently: they have no hardware, and another end. So does a VLAN.
+func isPlumbing(sysfs fs.FS, dir string) bool {
+	_, noHardware := fs.Stat(sysfs, path.Join(dir, "device"))
+	return noHardware != nil && value(sysfs, dir, "iflink") != value(sysfs, dir, "ifindex") &&
+		!strings.Contains(value(sysfs, dir, "uevent"), "DEVTYPE=vlan")
 }
 
 var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)

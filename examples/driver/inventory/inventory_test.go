@@ -74,6 +74,8 @@ func TestABadFileGetsAnErrorThatSaysWhere(t *testing.T) {
 		edit(" on:", " built:"):                  `line 6: mapping key "built" already defined`,
 		edit("name: b", "name: eth0.100"):        `device "eth0.100": devices[1].name`,
 		edit("  - name: b", "  -"):               "devices[1].name",
+		edit("1Gi", ""):                          `device "a": capacity "memory" has no value`,
+		"end: true\n" + edit("end: true", ""):    "field end: the last line",
 		edit("v1", "v2"):                         `field version: must be "v1"`,
 		"version: v1\ndevices:\nend: true\n":     "field devices: is missing",
 		clean + "---\n" + clean:                  "has more content",
@@ -104,7 +106,9 @@ func TestDiscover(t *testing.T) {
 	sysfs := fstest.MapFS{}
 	for path, text := range map[string]string{
 		"devices/system/cpu/online": "0,9-10", "devices/system/cpu/cpu9/topology/core_id": "4",
-		"class/net/bonding_masters": "", "class/net/lo/operstate": "unknown", "class/net/veth12/operstate": "up",
+		"class/net/bonding_masters": "", "class/net/lo/operstate": "unknown",
+		"class/net/cali12/operstate": "up", "class/net/cali12/ifindex": "9", "class/net/cali12/iflink": "3",
+		"class/net/eth0.100/iflink": "2", "class/net/eth0.100/uevent": "DEVTYPE=vlan",
 		"class/net/eth0-100/operstate": "up", "class/net/eth0.100/operstate": "down",
 	} {
 		sysfs[path] = &fstest.MapFile{Data: []byte(text + "\n")}

@@ -21,14 +21,17 @@ import (
 
 // Request describes an HTTP request.
 type Request struct {
-	Method, Path, FieldSelector string
-	DryRun, Watch               bool
+	Method, Path, FieldSelector, Accept string
+	DryRun, Watch                       bool
 }
 
 // Describe returns the description of a request.
 func Describe(r *http.Request) Request {
 	query := r.URL.Query()
-	return Request{Method: r.Method, Path: r.URL.Path, FieldSelector: query.Get("fieldSelector"), DryRun: query.Has("dryRun"), Watch: query.Has("watch")}
+	return Request{
+		Method: r.Method, Path: r.URL.Path, FieldSelector: query.Get("fieldSelector"), Accept: r.Header.Get("Accept"),
+		DryRun: query.Has("dryRun"), Watch: query.Has("watch"),
+	}
 }
 
 // IsWrite reports whether the request tries to change a ResourceSlice.

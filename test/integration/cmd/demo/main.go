@@ -122,10 +122,10 @@ func (d *demo) printPools(ctx context.Context) error {
 
 func (d *demo) claim(ctx context.Context) error {
 	fmt.Println("2. A pod claims half of GPU 0 and a fabric link")
-	return d.runPod(ctx, "first", stage.GPU(0, "half"), stage.Request("fabric"))
+	return d.runPod(ctx, "first", "gpu-0-half-0", stage.GPU(0, "half"), stage.Request("fabric"))
 }
 
-func (d *demo) runPod(ctx context.Context, name string, requests ...resourceapi.DeviceRequest) error {
+func (d *demo) runPod(ctx context.Context, name, expected string, requests ...resourceapi.DeviceRequest) error {
 	workload, err := stage.Submit(ctx, d.Client, name, requests...)
 	if err != nil {
 		return err
@@ -139,6 +139,9 @@ func (d *demo) runPod(ctx context.Context, name string, requests ...resourceapi.
 		return err
 	}
 	fmt.Printf("   Scheduled to %s and prepared, with\n     %s\n", pod.Spec.NodeName, strings.Join(env, "\n     "))
+	if !slices.ContainsFunc(env, func(variable string) bool { return strings.HasSuffix(variable, "/"+expected) }) {
+		return fmt.Errorf("the pod should have got %s", expected)
+	}
 	return nil
 }
 
@@ -157,7 +160,8 @@ func (d *demo) fallSick(ctx context.Context) error {
 		return err
 	}
 	fmt.Printf("   Writes to taint it: %d\n", writes)
-	return d.runPod(ctx, "second", stage.GPU(1, "half"))
+	time.Sleep(time.Second) // Nothing tells when the scheduler's watch has the taint too.
+	return d.runPod(ctx, "second", "gpu-1-half-1", stage.GPU(1, "half"))
 }
 
 func (d *demo) restartKubelet(ctx context.Context) error {
