@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"reflect"
 	"runtime"
-	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -112,6 +111,6 @@ func TestTheCoreLinksNoHeavyDependency(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(output), "client-go")
 	for _, unwanted := range []string{"google.golang.org/grpc", "cel-go", "prometheus", "controller-runtime", "k8s.io/kubernetes/"} {
-		assert.False(t, strings.Contains(string(output), unwanted), unwanted)
+		assert.NotContains(t, string(output), unwanted)
 	}
 }

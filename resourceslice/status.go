@@ -38,7 +38,7 @@ type Status struct {
 	// Err is what is wrong beyond single pools: the controller is not running,
 	// cannot watch the server, or was given pools outside its set.
 	Err error
-	// FilterErr is why the newest filter rules are not in force.
+	// FilterErr is why the newest filter rules may not be in force.
 	FilterErr error
 	// Pools has the submitted pools, and removed ones until they are gone.
 	Pools map[string]PoolStatus
@@ -163,10 +163,10 @@ func (w *waiter) checkLocked(c *Controller) (done bool, err error) {
 	for len(w.pools) > 0 && w.pools[0].answered >= w.revisions[w.pools[0]] {
 		w.errs, w.pools = append(w.errs, w.pools[0].answer), w.pools[1:]
 	}
-	if len(w.pools) > 0 || c.watchErr != nil {
-		return false, nil
+	if len(w.pools) == 0 && c.watchErr == nil {
+		return true, errors.Join(w.errs...)
 	}
-	return true, errors.Join(w.errs...)
+	return false, nil
 }
 
 func (c *Controller) healthLocked() error {

@@ -152,7 +152,7 @@ func (j *job) conclude(g goal) *result {
 			r.after = max(time.Until(j.attempt.expires), time.Millisecond)
 		}
 		// Remember a stray pool for a while, to notice if someone keeps creating it.
-		if j.input == nil && j.executed && j.stray {
+		if j.input == nil && !j.damper.Expired(*j.c.options.SyncDelay) {
 			r.after = workqueue.Memory(*j.c.options.SyncDelay)
 		}
 	}

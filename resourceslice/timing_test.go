@@ -102,7 +102,7 @@ func TestRepairsSlowDownWhileTheyAreUndone(t *testing.T) {
 					got = append(got, repair())
 				}
 				assert.Equal(w, test.want, got)
-				assert.IsType(w, &resourceslice.RivalError{}, w.errors()[0])
+				assert.ErrorAs(w, w.errors()[0], new(*resourceslice.RivalError))
 
 				w.pass(10 * time.Minute)
 				assert.Zero(w, repair(), "the rival is forgotten")

@@ -40,6 +40,7 @@ type stream struct {
 
 func (s *stream) run(ctx context.Context) error {
 	s.started = sync.OnceFunc(s.streamStarted)
+	s.broken.Store(s.hasSynced()) // It replaces streams that a downgraded server refused.
 	logger := klog.FromContext(ctx)
 	reflector := cache.NewReflectorWithOptions(plainList{&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}},
 		&resourceapi.ResourceSlice{}, s, cache.ReflectorOptions{Name: "slicekeeper", Logger: &logger, Backoff: ptr.To(reconnectBackoff())})

@@ -103,7 +103,7 @@ func (w *Watcher) runStreams(ctx context.Context, names []string) error {
 	}
 	wg.Wait()
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // Being stopped is no failure.
+		return nil
 	}
 	return context.Cause(group)
 }

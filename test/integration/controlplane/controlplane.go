@@ -122,6 +122,10 @@ func Start(options Options) (cp *ControlPlane, err error) {
 	return cp, nil
 }
 
+// betaAPIs has v1beta1 for 1.33 too, as that server's node authorizer reads it.
+// Clients prefer v1beta2.
+var betaAPIs = map[int]string{32: "resource.k8s.io/v1beta1=true", 33: "resource.k8s.io/v1beta1=true,resource.k8s.io/v1beta2=true"}
+
 // configure sets the API server's flags, and returns those for all components.
 func (cp *ControlPlane) configure(assets string, options Options) (common []string, err error) {
 	server := cp.env.ControlPlane.APIServer
@@ -148,7 +152,7 @@ func (cp *ControlPlane) configure(assets string, options Options) (common []stri
 		"endpoint-reconciler-type":                "none",
 		"shutdown-watch-termination-grace-period": "1s",
 		"shutdown-send-retry-after":               "true",
-		"runtime-config":                          map[int]string{32: "resource.k8s.io/v1beta1=true", 33: "resource.k8s.io/v1beta2=true"}[cp.Minor],
+		"runtime-config":                          betaAPIs[cp.Minor],
 	}
 	maps.Copy(flags, shared)
 	maps.Copy(flags, options.Flags)
