@@ -30,7 +30,7 @@ func (j *job) catchUp(ctx context.Context) error {
 		if err := j.c.watcher.Refresh(ctx, j.pool.name); err != nil {
 			return transient{err}
 		}
-		j.stale = false
+		j.stale, j.unseen = false, nil
 	}
 	return nil
 }
@@ -45,7 +45,8 @@ func (j *job) settleDoubts(ctx context.Context) error {
 			return transient{err}
 		}
 		if j.nodeGone != nil {
-			j.doubts, j.stale = slices.DeleteFunc(j.doubts, creates), true
+			j.stale, j.unseen = true, j.doubtfulBodies()
+			j.doubts = slices.DeleteFunc(j.doubts, creates)
 		}
 	}
 	if len(j.doubts) == 0 {
@@ -62,7 +63,9 @@ func (j *job) settleDoubts(ctx context.Context) error {
 	var unsettled stepErrors
 	for i, err := range j.sendAll(ctx, steps, false) {
 		outcome, d := apiclient.Classify(err), doubts[i]
-		j.stale = j.stale || outcome != apiclient.Done
+		if outcome != apiclient.Done {
+			j.stale, j.unseen = true, append(j.unseen, d.step.Body)
+		}
 		if outcome != apiclient.Unknown && outcome != apiclient.Failed {
 			continue
 		}
@@ -77,8 +80,9 @@ func (j *job) settleDoubts(ctx context.Context) error {
 	return nil
 }
 
+// doubtfulBodies returns content that may be stored without being in the view.
 func (j *job) doubtfulBodies() []body.Body {
-	var bodies []body.Body
+	bodies := slices.Clone(j.unseen)
 	for _, d := range j.doubts {
 		bodies = append(bodies, d.step.Body)
 	}

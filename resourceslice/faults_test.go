@@ -2,6 +2,7 @@ package resourceslice_test
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -58,6 +59,33 @@ func TestAWriteThatArrivesLateCannotSpoilALaterPlan(t *testing.T) {
 		}
 		assert.Error(w, deliver())
 		assert.Equal(w, []string{"a", "b", "x"}, w.names("p"))
+	})
+}
+
+func TestADeviceWaitsForALostWriteThatTheViewLacks(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.start(resourceslice.Options{Resources: set(map[string]resourceslice.Pool{"a": poolOf(nil), "b": poolOf(nil)})})
+		w.StallWatches(true)
+		deliver := w.loseNextWrite()
+		require.NoError(w, c.UpdatePool("a", poolOf([]string{"x"})))
+		require.NoError(w, deliver())
+		synctest.Wait()
+		w.Admit(func(r memserver.Request) error {
+			if r.Verb == "list" {
+				return errForbidden
+			}
+			return nil
+		})
+
+		c.Update(set(map[string]resourceslice.Pool{"a": poolOf(nil), "b": poolOf([]string{"x"})}))
+		w.pass(time.Minute)
+		require.Equal(w, []string{"x"}, w.names("a"))
+		assert.Empty(w, w.names("b"))
+
+		w.Admit(nil)
+		w.pass(time.Minute)
+		assert.Empty(w, w.names("a"))
+		assert.Equal(w, []string{"x"}, w.names("b"))
 	})
 }
 

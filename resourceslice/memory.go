@@ -36,6 +36,8 @@ type memory struct {
 	// stale is set if the view has to be refreshed before the next plan.
 	stale  bool
 	doubts []doubt
+	// unseen is the content of former doubts, which that refresh may turn up.
+	unseen []body.Body
 	// setbacks counts syncs in a row that failed for reasons that are usually routine.
 	setbacks  int
 	notBefore time.Time

@@ -152,7 +152,8 @@ func (s *story) taint(t *testing.T) {
 
 func (s *story) breakFile(t *testing.T) {
 	writes, text := s.record(t), must(stage.GPUInventory())(t)
-	must(s.Mount("gpus.yaml", text[:strings.Index(text, "  - name: gpu-8\n")]))(t)
+	half, _, _ := strings.Cut(text, "  - name: gpu-8\n")
+	must(s.Mount("gpus.yaml", half))(t)
 	require.Eventually(t, func() bool {
 		_, reason := s.gpuPlugin.Get(s.ctx, "/readyz")
 		return strings.Contains(reason, "gpus.yaml: field end")

@@ -116,7 +116,7 @@ func TestPoolsFollowRacksButNotHeartbeats(t *testing.T) {
 		central, tap := s.start(resourceslice.Options{}), &wire.Tap{CountEvents: true}
 		watcher, err := topology.New(topology.Options{
 			Client: metadata.NewForConfigOrDie(tap.Config(s.user())), Label: label,
-			OnChange: func(ctx context.Context, groups []topology.Group) {
+			OnChange: func(_ context.Context, groups []topology.Group) {
 				pools := map[string]resourceslice.Pool{}
 				for _, group := range groups {
 					pools[group.PoolName()] = resourceslice.Pool{NodeSelector: group.NodeSelector, Slices: fixture.Pool(1, 1).Slices}

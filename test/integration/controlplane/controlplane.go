@@ -122,14 +122,20 @@ func Start(options Options) (cp *ControlPlane, err error) {
 	return cp, nil
 }
 
-// betaAPIs has v1beta1 for 1.33 too, as that server's node authorizer reads it.
-// Clients prefer v1beta2.
-var betaAPIs = map[int]string{32: "resource.k8s.io/v1beta1=true", 33: "resource.k8s.io/v1beta1=true,resource.k8s.io/v1beta2=true"}
+// extraAPIs are the versions of resource.k8s.io that older servers need turned on.
+var extraAPIs = map[int]string{
+	32: "resource.k8s.io/v1beta1=true",
+	// Clients prefer v1beta2, but the node authorizer reads v1beta1.
+	33: "resource.k8s.io/v1beta1=true,resource.k8s.io/v1beta2=true",
+	// With device taints, the scheduler waits for DeviceTaintRules.
+	34: "resource.k8s.io/v1alpha3=true",
+}
 
 // configure sets the API server's flags, and returns those for all components.
 func (cp *ControlPlane) configure(assets string, options Options) (common []string, err error) {
 	server := cp.env.ControlPlane.APIServer
-	server.Path, server.Args = filepath.Join(assets, "kube-apiserver"), nil
+	server.Path = filepath.Join(assets, "kube-apiserver")
+	server.Args = nil //nolint:staticcheck // Start fills it in, and it would override new flags at a restart.
 	output, err := exec.Command(server.Path, "--version").Output()
 	if err != nil {
 		return nil, fmt.Errorf("%w (make control-plane builds it)", err)
@@ -152,7 +158,7 @@ func (cp *ControlPlane) configure(assets string, options Options) (common []stri
 		"endpoint-reconciler-type":                "none",
 		"shutdown-watch-termination-grace-period": "1s",
 		"shutdown-send-retry-after":               "true",
-		"runtime-config":                          betaAPIs[cp.Minor],
+		"runtime-config":                          extraAPIs[cp.Minor],
 	}
 	maps.Copy(flags, shared)
 	maps.Copy(flags, options.Flags)
