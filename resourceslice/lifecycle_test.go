@@ -218,7 +218,7 @@ func TestWaitReturnsWhileSubmissionsGoOn(t *testing.T) {
 		devices := 2
 		w.Admit(func(memserver.Request) error {
 			if devices++; devices < 100 {
-				assert.NoError(w, c.UpdatePool("p", fixture.SharedPool(1, devices)))
+				c.Update(fixture.Only("p", fixture.SharedPool(1, devices)))
 			}
 			time.Sleep(time.Second)
 			return nil

@@ -16,6 +16,9 @@ import (
 	"github.com/slicekeeper/slicekeeper/test/integration/judge"
 )
 
+// sliceSize is the number of devices in a slice, where the work does not say.
+const sliceSize = 8
+
 // comparison is one row of the main table. A floor of zero is none.
 type comparison struct {
 	work, unit                  string
@@ -59,7 +62,7 @@ func (b *bench) targets() {
 func (b *bench) firstSlice(l library, node *owner.Owner) float64 {
 	return median(9, func() time.Duration {
 		t := b.trial(0)
-		p, elapsed := t.publish(l, t.options(node, fixture.Only("p", fixture.Pool(1, 8))))
+		p, elapsed := t.publish(l, t.options(node, fixture.Only("p", fixture.Pool(1, sliceSize))))
 		p.Stop()
 		return elapsed
 	})
@@ -71,23 +74,23 @@ func (b *bench) firstSliceFloor(node *owner.Owner) float64 {
 		return t.until(func() {
 			must(t.client.ResourceV1().ResourceSlices().List(b.ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=node,spec.driver=" + t.driver}))
 			must(t.client.CoreV1().Nodes().Get(b.ctx, node.Name, metav1.GetOptions{}))
-			t.create(0, 8, resourceapi.ResourcePool{Name: "p", ResourceSliceCount: 1})
+			t.create(0, resourceapi.ResourcePool{Name: "p", ResourceSliceCount: 1})
 		}, complete(1))
 	})
 }
 
 // create is what a bare client does.
-func (t *trial) create(index, devices int, pool resourceapi.ResourcePool) *resourceapi.ResourceSlice {
+func (t *trial) create(index int, pool resourceapi.ResourcePool) *resourceapi.ResourceSlice {
 	return must(t.client.ResourceV1().ResourceSlices().Create(t.ctx, &resourceapi.ResourceSlice{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%05x-%s-%s", index, t.driver, pool.Name)},
-		Spec:       resourceapi.ResourceSliceSpec{Driver: t.driver, Pool: pool, AllNodes: new(true), Devices: fixture.Devices(fmt.Sprint("s", index), devices)},
+		Spec:       resourceapi.ResourceSliceSpec{Driver: t.driver, Pool: pool, AllNodes: new(true), Devices: fixture.Devices(fmt.Sprint("s", index), sliceSize)},
 	}, metav1.CreateOptions{}))
 }
 
 // restore counts from the request that deletes the slices.
 func (b *bench) restore(l library, node *owner.Owner, slices int, upstreamSyncDelay *time.Duration) time.Duration {
 	t := b.trial(0)
-	options := t.options(node, fixture.Only("p", fixture.Pool(slices, 8)))
+	options := t.options(node, fixture.Only("p", fixture.Pool(slices, sliceSize)))
 	options.SyncDelay = upstreamSyncDelay
 	p, _ := t.publish(l, options)
 	defer p.Stop()
@@ -103,8 +106,6 @@ func (b *bench) restore(l library, node *owner.Owner, slices int, upstreamSyncDe
 	return last.Sub(started)
 }
 
-const growthDevices = 8
-
 // unusable returns the time from the first write of a change to the last.
 func (t *trial) unusable(change func()) time.Duration {
 	var first, last time.Time
@@ -118,24 +119,24 @@ func (t *trial) unusable(change func()) time.Duration {
 }
 
 func (b *bench) growth(l library) float64 {
-	return median(9, func() time.Duration {
+	return median(21, func() time.Duration {
 		t := b.trial(link)
-		p, _ := t.publish(l, t.options(nil, fixture.Only("p", fixture.SharedPool(32, growthDevices))))
+		p, _ := t.publish(l, t.options(nil, fixture.Only("p", fixture.SharedPool(32, sliceSize))))
 		defer p.Stop()
-		return t.unusable(func() { p.Update(fixture.Only("p", fixture.SharedPool(33, growthDevices))) })
+		return t.unusable(func() { p.Update(fixture.Only("p", fixture.SharedPool(33, sliceSize))) })
 	})
 }
 
 func (b *bench) growthFloor() float64 {
-	return median(9, func() time.Duration {
+	return median(21, func() time.Duration {
 		t, stored := b.trial(link), make([]*resourceapi.ResourceSlice, 32)
 		b.inParallel(32, 32, func(i int) {
-			stored[i] = t.create(i, growthDevices, resourceapi.ResourcePool{Name: "p", ResourceSliceCount: 32})
+			stored[i] = t.create(i, resourceapi.ResourcePool{Name: "p", ResourceSliceCount: 32})
 		})
 		grown := resourceapi.ResourcePool{Name: "p", Generation: 1, ResourceSliceCount: 33}
 		return t.unusable(func() {
 			var wg sync.WaitGroup
-			wg.Go(func() { t.create(32, growthDevices, grown) })
+			wg.Go(func() { t.create(32, grown) })
 			b.inParallel(32, 32, func(i int) {
 				stored[i].Spec.Pool, stored[i].ManagedFields = grown, nil
 				must(t.client.ResourceV1().ResourceSlices().Update(b.ctx, stored[i], metav1.UpdateOptions{}))
@@ -160,7 +161,7 @@ func (b *bench) bulkFloor() float64 {
 		t := b.trial(link)
 		defer t.wipe("")
 		return t.until(func() {
-			b.inParallel(32, 1000, func(i int) { t.create(0, 8, resourceapi.ResourcePool{Name: fmt.Sprint("p", i), ResourceSliceCount: 1}) })
+			b.inParallel(32, 1000, func(i int) { t.create(0, resourceapi.ResourcePool{Name: fmt.Sprint("p", i), ResourceSliceCount: 1}) })
 		}, complete(1000))
 	})
 }
