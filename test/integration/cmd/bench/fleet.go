@@ -80,10 +80,14 @@ func (b *bench) listing() {
 
 		cells := []string{fmt.Sprintf("%d slices in the cluster", total)}
 		for _, streaming := range []bool{false, true} {
+			fetchAll := func() { b.inParallel(fleetSize, fleetSize, func(i int) { t.fetch(nodeName(i), streaming) }) }
+			fetchAll() // Opens the connections, which would count against whichever way is first.
+			time.Sleep(2 * time.Second)
+
 			var elapsed time.Duration
 			used := b.serverCPU(func() {
 				started := time.Now()
-				b.inParallel(fleetSize, fleetSize, func(i int) { t.fetch(nodeName(i), streaming) })
+				fetchAll()
 				elapsed = time.Since(started)
 			})
 			cells = append(cells, figure(elapsed.Seconds(), " s"), figure(used, " s"))

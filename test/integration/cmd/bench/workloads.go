@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -19,7 +20,9 @@ func (b *bench) limited() {
 	const patience = time.Minute
 	header("At 5 requests a second, behind 1,000 pools of 3 slices", "Taint stored after", "Most pools incomplete at once")
 	for _, l := range libraries {
-		t, resources := b.trial(0), manyPools(1000, 3, 1)
+		// Unless its context ends, upstream works off its backlog before it stops.
+		ctx, cancel := context.WithCancel(b.ctx)
+		t, resources := (&bench{b.ControlPlane, ctx}).trial(0), manyPools(1000, 3, 1)
 		t.client = kubernetes.NewForConfigOrDie(t.limitedConfig())
 		sick := fixture.SharedPool(1, 1)
 		p, _ := t.publish(l, t.options(nil, fixture.Only("sick", sick)))
@@ -38,6 +41,7 @@ func (b *bench) limited() {
 		sick.Slices[0].Devices[0].Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
 		elapsed, stored := t.within(patience, func() { p.Update(resources) }, func(e judge.Event) bool { return e.Slice.Spec.Pool.Name == "sick" })
 		monitor.Stop()
+		cancel()
 		p.Stop()
 		row(string(l), map[bool]string{false: "more than "}[stored]+figure(elapsed.Seconds(), " s"), fmt.Sprint(most))
 	}
