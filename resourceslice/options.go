@@ -80,7 +80,8 @@ type Options struct {
 }
 
 // Hooks are optional callbacks for instrumentation. They may be called
-// concurrently and must return quickly.
+// concurrently and must return quickly. Their strings suit metric labels: there
+// are few, though a later release may add some.
 type Hooks struct {
 	// Started and Stopped bracket the time in which a controller runs.
 	Started, Stopped func(*Controller)

@@ -79,8 +79,7 @@ func (j *job) pass(ctx context.Context) (*result, error) {
 		}
 	}
 	if steps := j.unvetted(p); len(steps) > 0 {
-		j.vetted = true
-		return nil, j.send(ctx, steps, true)
+		return nil, j.vet(ctx, p, steps)
 	}
 	if err := j.execute(ctx, p); err != nil {
 		return nil, err

@@ -142,6 +142,22 @@ func TestARivalMayFinishItsGeneration(t *testing.T) {
 	})
 }
 
+func TestDryRunsDoNotProlongTheTimeThatAPoolIsUnusable(t *testing.T) {
+	for count, want := range map[int]time.Duration{6: 0, 9: 0, 17: 1400 * time.Millisecond} {
+		simulate(t, func(w *world) {
+			c := w.start(resourceslice.Options{KubeClient: w.Client(5, 10), Resources: fixture.Only("p", fixture.SharedPool(count-1, 1))})
+			w.pass(time.Minute)
+			w.TakeRequests()
+
+			require.NoError(w, c.UpdatePool("p", fixture.SharedPool(count, 1)))
+			require.NoError(w, c.Wait(w.Context()))
+			writes := w.takeWrites()
+			require.Len(w, writes, count)
+			assert.InDelta(w, want, writes[count-1].At.Sub(writes[0].At), float64(time.Millisecond), "%d slices", count)
+		})
+	}
+}
+
 func TestABurstOfChangesCostsFewWritesAndTheLastWins(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.publish(fixture.SharedPool(1, 1))

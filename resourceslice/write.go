@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/klog/v2"
@@ -28,6 +29,19 @@ func (j *job) unvetted(p plan.Plan) []plan.Step {
 		needed := spoilsPool || unknown && (p.Risky || !j.trusted && step.Verb == plan.Update)
 		return !needed
 	})
+}
+
+// vet sends dry runs. If the rate limit then holds up the plan, the waiting is
+// done before its first write, not while the pool is incomplete.
+func (j *job) vet(ctx context.Context, p plan.Plan, steps []plan.Step) error {
+	j.vetted = true
+	if err := j.send(ctx, steps, true); err != nil {
+		return err
+	}
+	if pause := j.c.client.RefillTime(len(steps), len(p.Steps())); pause > 0 && p.Risky {
+		await(ctx, time.After(pause))
+	}
+	return ctx.Err()
 }
 
 func (j *job) execute(ctx context.Context, p plan.Plan) error {

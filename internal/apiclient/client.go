@@ -55,6 +55,20 @@ func (c *Client) ParallelPools() int {
 	return cap(c.slots)
 }
 
+// RefillTime returns how long the rate limiter needs, after some dry runs, to let
+// the writes that follow go out together. Waiting for that does not delay the
+// last of them. A limiter does not tell its burst; twice its rate is customary.
+func (c *Client) RefillTime(dryRuns, writes int) time.Duration {
+	limiter := c.rest.GetRateLimiter()
+	if limiter == nil || limiter.QPS() < 1 {
+		return 0
+	}
+	qps := float64(limiter.QPS())
+	burst := 2 * qps
+	missing := min(float64(writes), burst) - max(0, burst-float64(dryRuns))
+	return time.Duration(max(0, missing) / qps * float64(time.Second))
+}
+
 // List returns the current slices. It never accepts a cached answer, which may
 // be older than the writes of this driver's previous instance, and does not
 // page, which would bypass the server's node index.
