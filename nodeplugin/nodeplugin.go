@@ -22,7 +22,7 @@ import (
 
 // Plugin is a running kubelet plugin. It has the PublishResources,
 // RegistrationStatus and Stop of a kubeletplugin.Helper, and the other methods
-// of its controller.
+// of its controller, which is already started.
 type Plugin struct {
 	*resourceslice.Controller
 	helper *kubeletplugin.Helper
@@ -32,7 +32,7 @@ type Plugin struct {
 // listed the node's slices, which stay as they are until the driver submits its own.
 //
 // Options.Owner must be the Node. Its name and UID, the driver's name and the
-// client are passed on to the Helper, so helperOptions need not repeat them.
+// client are passed on to the Helper, and override those in helperOptions.
 // Unless Options.ErrorHandler is set, publishing errors go to the driver's
 // HandleError and match kubeletplugin.ErrRecoverable.
 //

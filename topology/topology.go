@@ -24,8 +24,8 @@ import (
 
 // Options configures a [Watcher]. All but Selector are required.
 type Options struct {
-	// Client needs to list and watch nodes. Only their metadata is transferred.
-	Client metadata.Interface
+	// MetadataClient needs to list and watch nodes. Only their metadata is transferred.
+	MetadataClient metadata.Interface
 
 	// Label is the key of the node label whose values name the groups.
 	Label string
@@ -51,8 +51,8 @@ type Watcher struct {
 
 // New checks the options. It does no I/O.
 func New(options Options) (*Watcher, error) {
-	if options.Client == nil || options.OnChange == nil {
-		return nil, errors.New("invalid options: Options.Client and Options.OnChange are required")
+	if options.MetadataClient == nil || options.OnChange == nil {
+		return nil, errors.New("invalid options: Options.MetadataClient and Options.OnChange are required")
 	}
 	labelled, err := labels.NewRequirement(options.Label, selection.Exists, nil)
 	if err != nil {
@@ -71,7 +71,7 @@ func (w *Watcher) Start(ctx context.Context) error {
 	running, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
-	informer := metadatainformer.NewFilteredMetadataInformer(w.options.Client, corev1.SchemeGroupVersion.WithResource("nodes"),
+	informer := metadatainformer.NewFilteredMetadataInformer(w.options.MetadataClient, corev1.SchemeGroupVersion.WithResource("nodes"),
 		metav1.NamespaceAll, 0, nil, w.narrow).Informer()
 	if err := informer.SetTransform(keepLabels); err != nil {
 		return fmt.Errorf("set up node informer: %w", err)

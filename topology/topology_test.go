@@ -35,7 +35,7 @@ func TestOnlyChangesOfMembershipAreReported(t *testing.T) {
 		client, nodes := fakeClient(), corev1.SchemeGroupVersion.WithResource("nodes")
 		calls := make(chan []topology.Group, 10)
 		watcher, err := topology.New(topology.Options{
-			Client: client, Label: "rack", Selector: "tier!=spare", OnChange: func(_ context.Context, groups []topology.Group) { calls <- groups },
+			MetadataClient: client, Label: "rack", Selector: "tier!=spare", OnChange: func(_ context.Context, groups []topology.Group) { calls <- groups },
 		})
 		require.NoError(t, err)
 		go func() { assert.NoError(t, watcher.Start(t.Context())) }()
@@ -74,7 +74,7 @@ func TestPoolNamesAreLegalAndDistinct(t *testing.T) {
 }
 
 func TestBadOptionsAreNamed(t *testing.T) {
-	options := topology.Options{Client: fakeClient(), OnChange: func(context.Context, []topology.Group) {}}
+	options := topology.Options{MetadataClient: fakeClient(), OnChange: func(context.Context, []topology.Group) {}}
 	_, err := topology.New(options)
 	assert.ErrorContains(t, err, "Options.Label")
 	options.Label, options.Selector = "rack", "a in"
@@ -85,8 +85,8 @@ func TestBadOptionsAreNamed(t *testing.T) {
 func ExampleWatcher() {
 	ctx, cancel := context.WithCancel(context.Background())
 	watcher, err := topology.New(topology.Options{
-		Client: fakeClient(node("a", map[string]string{"rack": "r1"}), node("b", map[string]string{"rack": "r1"})),
-		Label:  "rack",
+		MetadataClient: fakeClient(node("a", map[string]string{"rack": "r1"}), node("b", map[string]string{"rack": "r1"})),
+		Label:          "rack",
 		OnChange: func(_ context.Context, groups []topology.Group) {
 			// A driver would submit a pool with each group's NodeSelector here.
 			fmt.Println(groups[0].PoolName(), groups[0].Nodes)

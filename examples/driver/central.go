@@ -79,7 +79,7 @@ func (d *driver) watchRacks(f *fabric) (*topology.Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create metadata client: %w", err)
 	}
-	return topology.New(topology.Options{Client: client, Label: d.rackLabel, OnChange: func(_ context.Context, racks []topology.Group) {
+	return topology.New(topology.Options{MetadataClient: client, Label: d.rackLabel, OnChange: func(_ context.Context, racks []topology.Group) {
 		pools := map[string]*corev1.NodeSelector{}
 		for _, rack := range racks {
 			pools[fabricPool+"/"+rack.PoolName()] = rack.NodeSelector

@@ -115,7 +115,7 @@ func TestPoolsFollowRacksButNotHeartbeats(t *testing.T) {
 	start := func() (*instance, *wire.Tap) {
 		central, tap := s.start(resourceslice.Options{}), &wire.Tap{CountEvents: true}
 		watcher, err := topology.New(topology.Options{
-			Client: metadata.NewForConfigOrDie(tap.Config(s.user())), Label: label,
+			MetadataClient: metadata.NewForConfigOrDie(tap.Config(s.user())), Label: label,
 			OnChange: func(_ context.Context, groups []topology.Group) {
 				pools := map[string]resourceslice.Pool{}
 				for _, group := range groups {
@@ -165,7 +165,7 @@ func TestPoolsFollowRacksButNotHeartbeats(t *testing.T) {
 func TestTopologyFailsAtOnceIfListingNodesIsForbidden(t *testing.T) {
 	s := newScenario(t)
 	watcher, err := topology.New(topology.Options{
-		Client: metadata.NewForConfigOrDie(s.user()), Label: "rack",
+		MetadataClient: metadata.NewForConfigOrDie(s.user()), Label: "rack",
 		OnChange: func(context.Context, []topology.Group) { t.Error("nothing was listed") },
 	})
 	require.NoError(t, err)

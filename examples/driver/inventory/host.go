@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,16 +62,14 @@ func discoverInterfaces(sysfs fs.FS) ([]resourceapi.Device, error) {
 	var devices []resourceapi.Device
 	for _, entry := range entries {
 		name, dir := entry.Name(), path.Join("class/net", entry.Name())
-		state := value(sysfs, dir, "operstate")
-		// Not every entry is an interface.
-		if name == "lo" || state == "" || isPlumbing(sysfs, dir) {
+		if !isPhysical(sysfs, dir) {
 			continue
 		}
 		device := resourceapi.Device{Name: deviceName("nic-" + name), Attributes: attributes{
 			"type": {StringValue: new("nic")}, "interface": {StringValue: &name}, "macAddress": {StringValue: new(value(sysfs, dir, "address"))},
 		}}
 		setInt(device.Attributes, "mtu", value(sysfs, dir, "mtu"))
-		if state != "up" && state != "unknown" {
+		if state := value(sysfs, dir, "operstate"); state != "up" && state != "unknown" {
 			device.Taints = []resourceapi.DeviceTaint{linkDown}
 		}
 		devices = append(devices, device)
@@ -78,12 +77,12 @@ func discoverInterfaces(sysfs fs.FS) ([]resourceapi.Device, error) {
 	return devices, nil
 }
 
-// isPlumbing recognises tunnels and the links of pods, which each network plugin
-// names differently: they have no hardware, and another end. So does a VLAN.
-func isPlumbing(sysfs fs.FS, dir string) bool {
-	_, noHardware := fs.Stat(sysfs, path.Join(dir, "device"))
-	return noHardware != nil && value(sysfs, dir, "iflink") != value(sysfs, dir, "ifindex") &&
-		!strings.Contains(value(sysfs, dir, "uevent"), "DEVTYPE=vlan")
+// isPhysical accepts hardware, VLANs and bonds. The bridges, tunnels and pod
+// links of the cluster's own network are nothing to hand out.
+func isPhysical(sysfs fs.FS, dir string) bool {
+	_, err := fs.Stat(sysfs, path.Join(dir, "device"))
+	properties := strings.Fields(value(sysfs, dir, "uevent"))
+	return err == nil || slices.Contains(properties, "DEVTYPE=vlan") || slices.Contains(properties, "DEVTYPE=bond")
 }
 
 var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)

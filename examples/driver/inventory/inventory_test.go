@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -107,8 +106,8 @@ func TestDiscover(t *testing.T) {
 	for path, text := range map[string]string{
 		"devices/system/cpu/online": "0,9-10", "devices/system/cpu/cpu9/topology/core_id": "4",
 		"class/net/bonding_masters": "", "class/net/lo/operstate": "unknown",
-		"class/net/cali12/operstate": "up", "class/net/cali12/ifindex": "9", "class/net/cali12/iflink": "3",
-		"class/net/eth0.100/iflink": "2", "class/net/eth0.100/uevent": "DEVTYPE=vlan",
+		"class/net/cali12/operstate": "up", "class/net/flannel.1/uevent": "DEVTYPE=vxlan",
+		"class/net/eth0-100/device/vendor": "0x8086", "class/net/eth0.100/uevent": "DEVTYPE=vlan",
 		"class/net/eth0-100/operstate": "up", "class/net/eth0.100/operstate": "down",
 	} {
 		sysfs[path] = &fstest.MapFile{Data: []byte(text + "\n")}
@@ -116,7 +115,9 @@ func TestDiscover(t *testing.T) {
 	found, err := Discover(sysfs)
 	require.NoError(t, err)
 	require.Len(t, found.Devices, 5)
-	assert.Equal(t, []string{"cpu-0", "cpu-9", "cpu-10", "nic-eth0-100"}, fixture.Names(found.Devices[:4]))
+	for i, name := range []string{"cpu-0", "cpu-9", "cpu-10", "nic-eth0-100"} {
+		assert.Equal(t, name, found.Devices[i].Name)
+	}
 	assert.EqualValues(t, 4, *found.Devices[1].Attributes["core"].IntValue)
 	assert.Empty(t, found.Devices[3].Taints)
 	assert.Len(t, found.Devices[4].Taints, 1)

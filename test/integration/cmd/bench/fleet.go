@@ -23,7 +23,7 @@ func nodeName(i int) string { return fmt.Sprint("node-", i) }
 // fleet runs one controller for each node, with its own connection and rate limit.
 func (b *bench) fleet() {
 	b.inParallel(32, fleetSize, func(i int) { b.node(nodeName(i)) })
-	header("1,000 nodes, together", "Library", "Time", "Requests", "API server CPU")
+	header("1,000 nodes, together", "Library", "Time", "Requests", "API server CPU", "CPU for 6,000 nodes (extrapolated)")
 	for _, l := range libraries {
 		t := b.trial(0)
 		publishers, dialer := make([]publisher, fleetSize), connrotation.NewDialer(new(net.Dialer).DialContext)
@@ -41,22 +41,25 @@ func (b *bench) fleet() {
 			dialer.CloseAll()
 			time.Sleep(2 * time.Second)
 		}
-		phase := func(name string, run func() time.Duration) {
+		// The server's idle load is taken off where it would count against waiting.
+		phase := func(name string, idleLoad float64, run func() time.Duration) {
 			t.tap.Reset()
 			var elapsed time.Duration
 			used := b.serverCPU(func() { elapsed = run() })
-			row(name, string(l), figure(elapsed.Seconds(), " s"), fmt.Sprint(len(t.tap.Requests())), figure(used, " s"))
+			used -= idleLoad * elapsed.Seconds()
+			row(name, string(l), figure(elapsed.Seconds(), " s"), fmt.Sprint(len(t.tap.Requests())), figure(used, " s"), figure(used*6000/fleetSize, " s"))
 		}
 
-		phase("Start", func() time.Duration { return t.until(startAll, complete(fleetSize)) })
+		phase("Start", 0, func() time.Duration { return t.until(startAll, complete(fleetSize)) })
 		stopAll()
-		phase("Restart", func() time.Duration {
+		phase("Restart", 0, func() time.Duration {
 			started := time.Now()
 			startAll()
 			return t.quiesce(time.Second).Sub(started)
 		})
-		time.Sleep(resourceslice.DefaultSyncDelay) // Lets the syncs that upstream schedules at its start go by.
-		phase("Wipe", func() time.Duration {
+		// This also lets the syncs that upstream schedules at its start go by.
+		idle := b.serverCPU(func() { time.Sleep(resourceslice.DefaultSyncDelay) })
+		phase("Wipe", idle/resourceslice.DefaultSyncDelay.Seconds(), func() time.Duration {
 			return t.until(func() { b.inParallel(fleetSize, fleetSize, func(i int) { t.wipe(nodeName(i)) }) }, complete(fleetSize))
 		})
 		stopAll()

@@ -15,7 +15,8 @@ import (
 	"github.com/slicekeeper/slicekeeper/test/integration/judge"
 )
 
-// limited taints a device while 1,000 new pools wait for the rate limiter.
+// limited taints a device while 1,000 new pools wait for the rate limiter, and
+// then grows a pool under the same limit.
 func (b *bench) limited() {
 	const patience = time.Minute
 	header("At 5 requests a second, behind 1,000 pools of 3 slices", "Taint stored after", "Most pools incomplete at once")
@@ -44,6 +45,21 @@ func (b *bench) limited() {
 		cancel()
 		p.Stop()
 		row(string(l), map[bool]string{false: "more than "}[stored]+figure(elapsed.Seconds(), " s"), fmt.Sprint(most))
+	}
+
+	fmt.Println()
+	header("Growing by one slice", "Library", "Time unusable", "Time until done")
+	for _, count := range []int{8, 32} {
+		for _, l := range libraries {
+			t := b.trial(0)
+			t.client = kubernetes.NewForConfigOrDie(t.limitedConfig())
+			p, _ := t.publish(l, t.options(nil, fixture.Only("p", fixture.SharedPool(count, sliceSize))))
+			t.quiesce(3 * time.Second) // Refills the limiter.
+			var started time.Time
+			unusable := t.unusable(func() { started = time.Now(); p.Update(fixture.Only("p", fixture.SharedPool(count+1, sliceSize))) })
+			row(fmt.Sprintf("From %d slices", count), string(l), figure(unusable.Seconds(), " s"), figure(time.Since(started).Seconds(), " s"))
+			p.Stop()
+		}
 	}
 }
 
