@@ -111,7 +111,24 @@ func (j *job) writesRefused(failures stepErrors) result {
 			return result{state: StatePending, again: true}
 		}
 	}
+	if j.attempt.fallback == holdWithoutTaints && j.vacate(failures) {
+		return result{state: StatePending, again: true}
+	}
 	return j.refused(errors.Join(errs[:min(len(errs), maxListed)]...))
+}
+
+// vacate gives up the content of refused slices, and reports whether that is
+// news. It is the last resort for a pool that would otherwise stay incomplete.
+func (j *job) vacate(failures stepErrors) bool {
+	if j.observe(); len(j.newest) == 0 || plan.Complete(j.newest) {
+		return false
+	}
+	known := j.attempt.vacated
+	j.attempt.vacated = known.Clone()
+	for _, f := range failures {
+		j.attempt.vacated.Insert(f.step.Index)
+	}
+	return len(j.attempt.vacated) > len(known)
 }
 
 // refused falls back one step. The next job makes the pool usable again if

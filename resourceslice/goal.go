@@ -108,7 +108,7 @@ func (j *job) holdGoal(ctx context.Context, problem error, inPlace bool) (goal, 
 			}
 		}
 	}
-	g.bodies = plan.Hold(usable, wanted)
+	g.bodies = plan.Vacate(plan.Hold(usable, wanted), j.attempt.vacated)
 	return g, nil
 }
 

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
@@ -60,6 +62,8 @@ type attempt struct {
 	refusal  error
 	// rejected holds the devices of an inventory that the server finds invalid.
 	rejected map[string]string
+	// vacated holds the positions of slices that can only be stored empty.
+	vacated sets.Set[int]
 }
 
 // fallback is how much of a pool's input has been given up on.

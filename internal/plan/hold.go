@@ -41,6 +41,42 @@ func Hold(usable []body.Body, wanted map[string][]resourceapi.DeviceTaint) []bod
 	return held
 }
 
+// Vacate empties the slices at the given positions, so that a pool can become
+// complete without content that the server no longer takes. Partitions that
+// share counters with that content go too: the scheduler would not see them overlap.
+func Vacate(bodies []body.Body, positions sets.Set[int]) []body.Body {
+	if len(positions) == 0 {
+		return bodies
+	}
+	specs, lost := make([]body.Spec, len(bodies)), sets.New[string]()
+	for i, b := range bodies {
+		if specs[i] = b.Decode(); !positions.Has(i) {
+			continue
+		}
+		for _, set := range specs[i].SharedCounters {
+			lost.Insert(set.Name)
+		}
+		for _, device := range specs[i].Devices {
+			lost.Insert(consumedSets(device)...)
+		}
+		specs[i].Devices, specs[i].SharedCounters = nil, nil
+	}
+	for i, spec := range specs {
+		specs[i] = body.WithDevices(spec, slices.DeleteFunc(spec.Devices, func(device resourceapi.Device) bool {
+			return lost.HasAny(consumedSets(device)...)
+		}))
+	}
+	return body.EncodeAll(specs)
+}
+
+func consumedSets(device resourceapi.Device) []string {
+	var names []string
+	for _, consumption := range device.ConsumesCounters {
+		names = append(names, consumption.CounterSet)
+	}
+	return names
+}
+
 // Salvage makes usable content out of an incomplete pool when nothing better is
 // known. It keeps the slice count where it can, so that a half-written
 // generation is finished, and prefers newer slices where two disagree.

@@ -2,12 +2,14 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
@@ -95,4 +97,12 @@ func TestGenerationsNeverGoBackAfterAWipe(t *testing.T) {
 func TestHoldOnlyOffersLess(t *testing.T) {
 	held := Hold([]body.Body{content("a b!"), content("c d")}, map[string][]resourceapi.DeviceTaint{"b": nil, "c": {fixture.Unhealthy}, "d": nil, "e": nil})
 	assert.Equal(t, []body.Body{content("b!"), content("c! d")}, held)
+}
+
+func TestVacateLeavesNoPartitionThatCouldOverlapUnseen(t *testing.T) {
+	const pool = "S|T|a:S b|c:S d:T e"
+	for position, want := range []string{"|T|b|d:T e", "S||a:S b|c:S e", "S|T||d:T e", "S|T|b|"} {
+		got := Vacate(Bodies(generation(1, pool)), sets.New(position))
+		assert.True(t, slices.EqualFunc(Bodies(generation(1, want)), got, body.Body.Identical), "without slice %d", position)
+	}
 }

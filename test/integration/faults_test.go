@@ -178,6 +178,14 @@ func TestAPolicysDenialSparesThePoolAndEndsWithThePolicy(t *testing.T) {
 	s.eventually("the pool is published", func() bool { return central.Ready(nil) == nil })
 	assert.Len(t, s.names("p"), 3)
 	assert.Len(t, central.reported(), 1)
+
+	// A denied slice that is deleted comes back empty, or the pool would stay incomplete.
+	binding.ObjectMeta = meta
+	s.create(binding)
+	s.eventually("the policy is in force", func() bool { return !s.stores(resourceapi.ResourceSliceSpec{Devices: fixture.Devices("s1", 1)}) })
+	require.NoError(t, s.client.Delete(s.ctx(), s.pool("p")[1]))
+	s.eventually("the rest is usable", func() bool { return s.pool("p").Complete() })
+	assert.Equal(t, []string{"s0-0", "s2-0"}, s.names("p"))
 }
 
 func TestForbiddenWritesAreReportedUntilTheRightIsGranted(t *testing.T) {
