@@ -50,3 +50,14 @@ func TestAWipedPoolIsCompletedWithoutWhatTheServerNoLongerTakes(t *testing.T) {
 		})
 	}
 }
+
+func TestBadInputDoesNotBringBackDevicesThatWereRemoved(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(poolOf([]string{"a", "b"}))
+		require.NoError(w, c.UpdatePool("p", poolOf()))
+		require.Empty(w, w.names("p"))
+
+		require.Error(w, c.UpdatePool("p", poolOf([]string{"a", "b", "BAD"})))
+		assert.Empty(w, w.names("p"))
+	})
+}

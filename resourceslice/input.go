@@ -175,6 +175,8 @@ func (in *input) content() []body.Body {
 	return in.bodies
 }
 
+func (in *input) wantsNoSlice() bool { return in == nil || !in.unread && len(in.bodies) == 0 }
+
 func (in *input) tainted() bool { return in != nil && in.health != "" }
 
 func deviceNames(bodies []body.Body) sets.Set[string] {

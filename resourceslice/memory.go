@@ -117,7 +117,7 @@ func (j *job) observe() {
 	switch {
 	case plan.Complete(j.newest):
 		j.usable, j.usableRevision, j.usableKnown = plan.Bodies(j.newest), j.newest[0].Revision, true
-	case len(j.own) == 0 && (!j.observed || j.input == nil):
+	case len(j.own) == 0 && (!j.observed || j.input.wantsNoSlice()):
 		j.usable, j.usableRevision, j.usableKnown = nil, plan.Revision{}, true
 	}
 	if !j.observed {
