@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
@@ -31,7 +33,7 @@ func configMap(rules string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "platform", Name: "device-rules"}, Data: map[string]string{"rules.yaml": "version: v1\nrules:" + rules}}
 }
 
-func start(t *testing.T, server *memserver.Server, configMaps *fake.Clientset, pool resourceslice.Pool) *resourceslice.Controller {
+func start(t *testing.T, server *memserver.Server, configMaps kubernetes.Interface, pool resourceslice.Pool) *resourceslice.Controller {
 	rules, err := filter.New(filter.Options{DriverName: "d.example", KubeClient: configMaps, Namespaces: []string{"platform"}, ConfigMapName: "device-rules"})
 	require.NoError(t, err)
 	c, err := resourceslice.StartController(t.Context(), resourceslice.Options{
@@ -54,6 +56,20 @@ func TestATaintRuleStaysWithinTheLimitOfASlice(t *testing.T) {
 		require.NoError(t, c.Ready(nil))
 		require.Len(t, server.Slices(), 2)
 		assert.Len(t, server.Slices()[1].Spec.Devices[63].Taints, 1)
+	})
+}
+
+func TestAServerThatIsDownIsReportedAndDoesNotHoldUpStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		down := memserver.New()
+		down.Admit(func(memserver.Request) error { return syscall.ECONNREFUSED })
+		c := start(t, memserver.New(), down.Client(-1, 0), fixture.SharedPool(1, 1))
+		time.Sleep(5 * time.Minute)
+		require.ErrorIs(t, c.Ready(nil), syscall.ECONNREFUSED)
+
+		started := time.Now()
+		c.Stop()
+		assert.Zero(t, time.Since(started))
 	})
 }
 

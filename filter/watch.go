@@ -102,12 +102,12 @@ func (f *filter) combine(sources []source) (resourceslice.FilterFunc, error) {
 func (f *filter) watch(ctx context.Context, namespace string, report func(news)) {
 	name, configMaps := f.options.ConfigMapName, f.options.KubeClient.CoreV1().ConfigMaps(namespace)
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
-	informer := cache.NewSharedInformer(cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	informer := cache.NewSharedInformer(follow.Source(
+		func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			// Without a resource version, the answer cannot be outdated.
 			return configMaps.List(ctx, metav1.ListOptions{FieldSelector: selector})
 		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector = selector
 			w, err := configMaps.Watch(ctx, options)
 			if err == nil {
@@ -115,7 +115,7 @@ func (f *filter) watch(ctx context.Context, namespace string, report func(news))
 			}
 			return w, err
 		},
-	}, f.options.KubeClient), &corev1.ConfigMap{}, 0)
+	), &corev1.ConfigMap{}, 0)
 
 	var last *corev1.ConfigMap
 	first := true

@@ -13,10 +13,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/selection"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/slicekeeper/slicekeeper/internal/follow"
@@ -71,8 +72,7 @@ func (w *Watcher) Start(ctx context.Context) error {
 	running, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
-	informer := metadatainformer.NewFilteredMetadataInformer(w.options.MetadataClient, corev1.SchemeGroupVersion.WithResource("nodes"),
-		metav1.NamespaceAll, 0, nil, w.narrow).Informer()
+	informer := cache.NewSharedInformer(w.source(), &metav1.PartialObjectMetadata{}, 0)
 	if err := informer.SetTransform(keepLabels); err != nil {
 		return fmt.Errorf("set up node informer: %w", err)
 	}
@@ -100,12 +100,19 @@ func (w *Watcher) Start(ctx context.Context) error {
 	return context.Cause(running)
 }
 
-func (w *Watcher) narrow(options *metav1.ListOptions) {
-	options.LabelSelector = w.selector.String()
-	// A list from a lagging server could lack a group, whose pool would be deleted.
-	if options.ResourceVersion == "0" {
-		options.ResourceVersion = ""
-	}
+func (w *Watcher) source() cache.ListerWatcher {
+	nodes := w.options.MetadataClient.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
+	return follow.Source(
+		func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			// With a resource version, a lagging server could leave out a group,
+			// whose pool would then be deleted.
+			return nodes.List(ctx, metav1.ListOptions{LabelSelector: w.selector.String()})
+		},
+		func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = w.selector.String()
+			return nodes.Watch(ctx, options)
+		},
+	)
 }
 
 // members maps each node to its group. It applies the selector again because

@@ -4,15 +4,21 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
+	"net/url"
+	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/fake"
+	"k8s.io/client-go/rest"
 
 	"github.com/slicekeeper/slicekeeper/internal/validate"
 	"github.com/slicekeeper/slicekeeper/topology"
@@ -59,6 +65,32 @@ func TestOnlyChangesOfMembershipAreReported(t *testing.T) {
 		assert.Equal(t, "2", (<-calls)[0].Value)
 		require.NoError(t, client.Tracker().Delete(nodes, "", "a"))
 		assert.Empty(t, <-calls)
+	})
+}
+
+// refusing is a server that is down. It collects the queries.
+type refusing chan url.Values
+
+func (r refusing) RoundTrip(request *http.Request) (*http.Response, error) {
+	r <- request.URL.Query()
+	return nil, syscall.ECONNREFUSED
+}
+
+func TestWithoutAConsistentListNothingIsReportedAndStoppingIsPrompt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queries := make(refusing, 100)
+		watcher, err := topology.New(topology.Options{
+			MetadataClient: metadata.NewForConfigOrDie(&rest.Config{Transport: queries}), Label: "rack",
+			OnChange: func(context.Context, []topology.Group) { assert.Fail(t, "groups were reported") },
+		})
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+		defer cancel()
+
+		started := time.Now()
+		require.NoError(t, watcher.Start(ctx))
+		assert.Equal(t, 5*time.Minute, time.Since(started))
+		assert.Equal(t, url.Values{"labelSelector": {"rack"}}, <-queries)
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/follow"
 )
 
 const answerTimeout = 10 * time.Second
@@ -42,7 +43,7 @@ func (s *stream) run(ctx context.Context) error {
 	s.started = sync.OnceFunc(s.streamStarted)
 	s.broken.Store(s.hasSynced()) // It replaces streams that a downgraded server refused.
 	logger := klog.FromContext(ctx)
-	reflector := cache.NewReflectorWithOptions(plainList{&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}},
+	reflector := cache.NewReflectorWithOptions(follow.Source(s.list, s.watch),
 		&resourceapi.ResourceSlice{}, s, cache.ReflectorOptions{Name: "slicekeeper", Logger: &logger, Backoff: ptr.To(reconnectBackoff())})
 
 	for backoff := reconnectBackoff(); ; {
@@ -62,12 +63,6 @@ func (s *stream) run(ctx context.Context) error {
 		}
 	}
 }
-
-// plainList opts out of streaming lists. For those the server walks all slices
-// in the cluster, where a plain list uses its node index.
-type plainList struct{ *cache.ListWatch }
-
-func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
 
 func hopeless(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)
