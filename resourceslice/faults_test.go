@@ -255,3 +255,20 @@ func TestAnInventoryIsCutForTheLayoutThatTheServerAccepts(t *testing.T) {
 		assert.Equal(w, fixture.Names(inventory.Devices), w.names("p"))
 	})
 }
+
+func TestAPolicyThatDemandsANodeSelectorLetsInventoriesProbe(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Admit(func(r memserver.Request) error {
+			if r.Slice != nil && (r.Slice.Spec.NodeSelector == nil || r.Slice.Spec.AllNodes != nil) {
+				return errInvalid
+			}
+			return nil
+		})
+		c := w.start(resourceslice.Options{})
+		devices, sets := fixture.GPUs(1)
+		require.NoError(w, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, SharedCounters: sets, NodeSelector: fixture.Selector("rack", "1")}))
+		require.NoError(w, c.SetDeviceTaint("p", devices[0].Name, fixture.Unhealthy))
+		require.NoError(w, c.Wait(w.Context()))
+		assert.Len(w, w.devices("p")[0].Taints, 1)
+	})
+}

@@ -113,6 +113,15 @@ func (j *job) placement() []*body.Body {
 	return published
 }
 
+// renderProbe selects the same nodes as the inventory where it can, as an
+// admission policy may allow no others.
 func (j *job) renderProbe(b body.Body) *resourceapi.ResourceSlice {
-	return j.renderer().Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
+	slice := j.renderer().Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
+	if j.input.invalid == nil {
+		slice.Spec.NodeSelector = j.input.bodies[0].Decode().NodeSelector
+	}
+	if slice.Spec.NodeName == nil && slice.Spec.NodeSelector == nil {
+		slice.Spec.AllNodes = new(true)
+	}
+	return slice
 }

@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/json"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 )
@@ -124,9 +123,6 @@ func (p *Prober) ask(cached *answer, feature string, probe func() (Support, erro
 func (p *Prober) try(ctx context.Context, render Render, spec body.Spec, survived func(resourceapi.Device) bool, success Support) (Support, error) {
 	slice := render(body.Encode(spec))
 	slice.Name += "-probe"
-	if slice.Spec.NodeName == nil {
-		slice.Spec.AllNodes = ptr.To(true)
-	}
 	stored, err := p.client.Create(ctx, slice, true)
 	if err != nil || len(stored.Spec.Devices) == 0 || !survived(stored.Spec.Devices[0]) {
 		return Dropped, err
