@@ -1,6 +1,7 @@
 package resourceslice_test
 
 import (
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -220,6 +221,29 @@ func TestDroppedFieldsAreTriedAgainWhenTheServerRestarts(t *testing.T) {
 		w.pass(time.Second)
 		assert.NoError(w, c.Ready(nil))
 		assert.Len(w, w.devices("p")[0].Taints, 1)
+	})
+}
+
+func TestDroppedFieldsAreTriedAgainWhileOtherSlicesKeepChanging(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Admit(func(r memserver.Request) error {
+			if r.Slice != nil {
+				r.Slice.Spec.Devices[0].Taints = nil
+			}
+			return nil
+		})
+		pool := fixture.SharedPool(2, 1)
+		pool.Slices[0].Devices[0].Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
+		c := w.start(resourceslice.Options{Resources: fixture.Only("p", pool)})
+		require.Error(w, c.Ready(nil))
+
+		w.Admit(nil)
+		for minute := range 13 {
+			fixture.SetString(&pool.Slices[1].Devices[0], "model", strconv.Itoa(minute))
+			require.NoError(w, c.UpdatePool("p", pool))
+			w.pass(time.Minute)
+		}
+		assert.NoError(w, c.Ready(nil))
 	})
 }
 

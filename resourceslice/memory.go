@@ -89,6 +89,9 @@ func (j *job) renewAttempt() {
 	if old.revision != j.revision {
 		j.refusals = 0
 	}
+	if !retry && old.refusal == nil {
+		j.attempt.expires = old.expires // Or a busy pool would never ask about dropped fields again.
+	}
 	if retry {
 		known := len(j.accepted)
 		maps.DeleteFunc(j.accepted, func(_ string, stored *body.Body) bool { return stored != nil })
