@@ -102,11 +102,15 @@ func (d draft) seal(rules validate.Rules, previous *input) *input {
 		}
 		return in
 	}
-	in := &input{bodies: body.EncodeAll(d.specs), settings: d.settings}
+	specs := d.specs // The checks get the original, so that errors have the driver's positions.
+	if d.unordered {
+		specs = []body.Spec{sortedByName(specs[0])}
+	}
+	in := &input{bodies: body.EncodeAll(specs), settings: d.settings}
 	if previous != nil && !previous.unread && previous.settings == in.settings && slices.EqualFunc(previous.bodies, in.bodies, body.Body.Identical) {
 		return previous
 	}
-	in.health = d.health()
+	in.health = healthOf(specs)
 
 	var problems []validate.Problem
 	if d.inventory {
@@ -147,10 +151,10 @@ func (d draft) unreadable() *field.Error {
 	return d.malformed
 }
 
-func (d draft) health() string {
+func healthOf(specs []body.Spec) string {
 	var health strings.Builder
-	for i := range d.specs {
-		for _, device := range d.specs[i].Devices {
+	for i := range specs {
+		for _, device := range specs[i].Devices {
 			for _, taint := range device.Taints {
 				fmt.Fprintln(&health, device.Name, taint.Key, taint.Effect)
 			}

@@ -84,6 +84,11 @@ func TestOwnDomainIsRefusedOnlyOnRequest(t *testing.T) {
 	assert.ErrorContains(t, resourceslice.Validate(resourceslice.Options{DriverName: driver, ValidateQualifiedNames: new(true)}, *fixture.Only("p", pool)), "ValidateQualifiedNames")
 }
 
+func TestErrorsInAnUnorderedInventoryHaveTheDriversPositions(t *testing.T) {
+	inventory := resourceslice.Inventory{Devices: poolOf([]string{"b", "a", "BAD"}).Slices[0].Devices, AllNodes: true, Unordered: true}
+	assert.ErrorContains(t, resourceslice.ValidateInventory(resourceslice.Options{DriverName: driver}, "p", inventory), "devices[2]")
+}
+
 func TestInvalidInputIsReportedOnceAndNeverSent(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.start(resourceslice.Options{PoolNames: []string{"p", "q"}})

@@ -9,6 +9,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
 )
 
 // Inventory is a pool that the library cuts into slices, in whichever layout
@@ -72,14 +74,6 @@ func draftInventory(name string, inventory Inventory) draft {
 	if inventory.PerDeviceNodeSelection {
 		all.PerDeviceNodeSelection = ptr.To(true)
 	}
-	if inventory.Unordered {
-		all.Devices = slices.SortedStableFunc(slices.Values(all.Devices), func(a, b resourceapi.Device) int {
-			return cmp.Compare(a.Name, b.Name)
-		})
-		all.SharedCounters = slices.SortedStableFunc(slices.Values(all.SharedCounters), func(a, b resourceapi.CounterSet) int {
-			return cmp.Compare(a.Name, b.Name)
-		})
-	}
 
 	d := draftPool(name, Pool{NodeSelector: inventory.NodeSelector, AllNodes: inventory.AllNodes, Generation: inventory.Generation, Slices: []Slice{all}})
 	d.inventory, d.unordered, d.skipInvalid = true, inventory.Unordered, inventory.SkipInvalid
@@ -87,4 +81,15 @@ func draftInventory(name string, inventory Inventory) draft {
 		d.malformed = field.Forbidden(field.NewPath("template"), "Devices, SharedCounters and PerDeviceNodeSelection belong in the Inventory itself")
 	}
 	return d
+}
+
+// sortedByName gives an unordered inventory one form, whatever order it came in.
+func sortedByName(all body.Spec) body.Spec {
+	all.Devices = slices.SortedStableFunc(slices.Values(all.Devices), func(a, b resourceapi.Device) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
+	all.SharedCounters = slices.SortedStableFunc(slices.Values(all.SharedCounters), func(a, b resourceapi.CounterSet) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
+	return all
 }
