@@ -133,6 +133,30 @@ func TestStartControllerSparesUnnamedPoolsForSyncDelay(t *testing.T) {
 	})
 }
 
+func TestWithdrawEndsTheGracePeriodAndLaterSubmissionsPublishAgain(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(poolOf([]string{"old"})).Stop()
+		c, err := resourceslice.StartController(w.Context(), w.complete(resourceslice.Options{}))
+		require.NoError(w, err)
+		defer c.Stop()
+
+		require.NoError(w, c.Withdraw(w.Context()))
+		assert.Empty(w, w.Slices())
+		require.NoError(w, c.UpdatePool("p", poolOf([]string{"new"})))
+		assert.Equal(w, []string{"new"}, w.names("p"))
+	})
+}
+
+func TestRemovingAPoolOfAnotherShardIsReported(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(fixture.SharedPool(1, 1)).Stop()
+		w.start(resourceslice.Options{PoolNames: []string{"q"}}).RemovePool("p")
+		require.Len(w, w.errors(), 1)
+		assert.ErrorAs(w, w.errors()[0], new(*resourceslice.InvalidError))
+		assert.Len(w, w.Slices(), 1)
+	})
+}
+
 func TestTheErrorHandlerMayUpdateAndWait(t *testing.T) {
 	simulate(t, func(w *world) {
 		controller, waited := make(chan *resourceslice.Controller, 1), make(chan error, 1)

@@ -35,14 +35,17 @@ func (c *Controller) UpdatePool(name string, pool Pool) error {
 }
 
 // RemovePool removes one pool, even if it was published by an earlier instance
-// and never submitted to this one.
+// and never submitted to this one. A pool outside Options.PoolNames stays, and is
+// reported to the ErrorHandler.
 func (c *Controller) RemovePool(name string) {
+	if err := checkScope(c.scope, name); err != nil {
+		c.reportNew(nil, err, "The pool cannot be removed")
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.scope.HasPool(name) {
-		c.submitted = true
-		c.removeLocked(name)
-	}
+	c.submitted = true
+	c.removeLocked(name)
 }
 
 // RemovePoolsExcept states the whole set of pools by name, for drivers that
