@@ -34,6 +34,19 @@ func TestAStalledWatchCausesNoWrongWrite(t *testing.T) {
 	})
 }
 
+func TestUpdatesAndDeletesNameTheVersionThatTheyReplace(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(fixture.SharedPool(2, 1))
+		before := w.Slices()
+		require.NoError(w, c.UpdatePool("p", fixture.SharedPool(1, 1)))
+		writes := w.takeWrites()
+		require.Len(w, writes, 2)
+		assert.Equal(w, before[0].UID, writes[0].Slice.UID)
+		assert.Equal(w, before[0].ResourceVersion, writes[0].Slice.ResourceVersion)
+		assert.Equal(w, metav1.Preconditions{UID: &before[1].UID, ResourceVersion: &before[1].ResourceVersion}, writes[1].Preconditions)
+	})
+}
+
 func TestAConflictIsResolvedQuietlyWithoutTheWatch(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.publish(fixture.SharedPool(1, 1))

@@ -32,6 +32,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 )
 
 var sliceResource = resourceapi.Resource("resourceslices")
@@ -44,10 +45,11 @@ type Request struct {
 	Name   string
 	// Slice is the body of a create or an update.
 	Slice *resourceapi.ResourceSlice
-	At    time.Time
+	// Preconditions are those of a delete.
+	Preconditions metav1.Preconditions
+	At            time.Time
 
-	raw           *http.Request
-	preconditions metav1.Preconditions
+	raw *http.Request
 }
 
 // IsWrite reports whether the request tries to change something.
@@ -160,7 +162,7 @@ func parse(raw *http.Request) Request {
 	case raw.Method == http.MethodDelete:
 		var options metav1.DeleteOptions
 		utilruntime.Must(json.NewDecoder(raw.Body).Decode(&options))
-		r.Verb, r.preconditions = "delete", *options.Preconditions
+		r.Verb, r.Preconditions = "delete", ptr.Deref(options.Preconditions, metav1.Preconditions{})
 	default:
 		utilruntime.Must(json.NewDecoder(raw.Body).Decode(&r.Slice))
 		r.Verb, r.Name = map[string]string{http.MethodPost: "create", http.MethodPut: "update"}[raw.Method], r.Slice.Name
@@ -171,7 +173,7 @@ func parse(raw *http.Request) Request {
 func (s *Server) apply(r Request) (runtime.Object, error) {
 	old, slice := s.slices[r.Name], r.Slice.DeepCopy()
 	if r.Verb == "update" {
-		r.preconditions.ResourceVersion = &slice.ResourceVersion
+		r.Preconditions.ResourceVersion = &slice.ResourceVersion
 	}
 	switch {
 	case r.Verb == "get" && s.node == nil:
@@ -184,7 +186,7 @@ func (s *Server) apply(r Request) (runtime.Object, error) {
 		return nil, apierrors.NewAlreadyExists(sliceResource, r.Name)
 	case r.Verb != "create" && old == nil:
 		return nil, apierrors.NewNotFound(sliceResource, r.Name)
-	case r.preconditions.ResourceVersion != nil && *r.preconditions.ResourceVersion != old.ResourceVersion:
+	case r.Preconditions.ResourceVersion != nil && *r.Preconditions.ResourceVersion != old.ResourceVersion:
 		return nil, apierrors.NewConflict(sliceResource, r.Name, errors.New("outdated"))
 	case r.DryRun || r.Verb == "update" && equality.Semantic.DeepEqual(old, slice):
 		return slice, nil
