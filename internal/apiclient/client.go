@@ -56,8 +56,9 @@ func (c *Client) ParallelPools() int {
 }
 
 // RefillTime returns how long the rate limiter needs, after some dry runs, to let
-// the writes that follow go out together. Waiting for that does not delay the
-// last of them. A limiter does not tell its burst; twice its rate is customary.
+// the writes that follow go out together. A limiter does not tell its burst, so
+// this assumes the customary twice its rate. With that burst, waiting does not
+// delay the last write; with a larger one, it wastes at most two seconds.
 func (c *Client) RefillTime(dryRuns, writes int) time.Duration {
 	limiter := c.rest.GetRateLimiter()
 	if limiter == nil || limiter.QPS() < 1 {
