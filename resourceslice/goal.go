@@ -95,8 +95,9 @@ func (j *job) holdGoal(ctx context.Context, problem error, inPlace bool) (goal, 
 
 	canTaint := j.attempt.fallback <= holdWithTaints
 	if canTaint && j.input.inventory && slices.ContainsFunc(devices, body.Tainted) {
+		// The published selector, since the input's may be what is wrong with it.
 		var err error
-		if g.taints, err = j.c.prober.Taints(ctx, j.renderProbe); err != nil {
+		if g.taints, err = j.c.prober.Taints(ctx, j.probeFor(usable[0].Decode().NodeSelector)); err != nil {
 			return g, err
 		}
 		canTaint = g.taints != apiclient.Dropped

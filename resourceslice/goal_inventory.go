@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
@@ -27,7 +28,7 @@ func (j *job) inventoryGoal(ctx context.Context, g goal) (goal, error) {
 	// Counters come first, so that a sick device keeps its share: it may be in use.
 	var err error
 	if len(all.SharedCounters) > 0 {
-		if g.counters, err = j.c.prober.Counters(ctx, j.renderProbe); err != nil {
+		if g.counters, err = j.c.prober.Counters(ctx, j.probeFor(all.NodeSelector)); err != nil {
 			return g, err
 		}
 		if g.counters == apiclient.Dropped {
@@ -37,7 +38,7 @@ func (j *job) inventoryGoal(ctx context.Context, g goal) (goal, error) {
 		}
 	}
 	if slices.ContainsFunc(all.Devices, body.Tainted) {
-		if g.taints, err = j.c.prober.Taints(ctx, j.renderProbe); err != nil {
+		if g.taints, err = j.c.prober.Taints(ctx, j.probeFor(all.NodeSelector)); err != nil {
 			return g, err
 		}
 		if g.taints == apiclient.Dropped {
@@ -113,15 +114,14 @@ func (j *job) placement() []*body.Body {
 	return published
 }
 
-// renderProbe selects the same nodes as the inventory where it can, as an
-// admission policy may allow no others.
-func (j *job) renderProbe(b body.Body) *resourceapi.ResourceSlice {
-	slice := j.renderer().Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
-	if j.input.invalid == nil {
-		slice.Spec.NodeSelector = j.input.bodies[0].Decode().NodeSelector
+// probeFor returns what renders a probe with the given selector, as an admission
+// policy may allow no other.
+func (j *job) probeFor(selector *corev1.NodeSelector) apiclient.Render {
+	return func(b body.Body) *resourceapi.ResourceSlice {
+		slice := j.renderer().Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
+		if slice.Spec.NodeSelector = selector; slice.Spec.NodeName == nil && selector == nil {
+			slice.Spec.AllNodes = new(true)
+		}
+		return slice
 	}
-	if slice.Spec.NodeName == nil && slice.Spec.NodeSelector == nil {
-		slice.Spec.AllNodes = new(true)
-	}
-	return slice
 }
