@@ -118,15 +118,16 @@ func (j *job) writesRefused(failures stepErrors) result {
 }
 
 // vacate gives up the content of refused slices, and reports whether that is
-// news. It is the last resort for a pool that would otherwise stay incomplete.
+// news. It is the last resort for a pool that would otherwise stay incomplete,
+// or go on offering a device that has to leave.
 func (j *job) vacate(failures stepErrors) bool {
-	if j.observe(); len(j.newest) == 0 || plan.Complete(j.newest) {
-		return false
-	}
+	j.observe()
 	known := j.attempt.vacated
 	j.attempt.vacated = known.Clone()
 	for _, f := range failures {
-		j.attempt.vacated.Insert(f.step.Index)
+		if !plan.Complete(j.newest) || f.step.RemovesDevices() && f.step.Revision == j.newest[0].Revision {
+			j.attempt.vacated.Insert(f.step.Index)
+		}
 	}
 	return len(j.attempt.vacated) > len(known)
 }

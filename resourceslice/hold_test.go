@@ -16,30 +16,53 @@ import (
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
+func (w *world) refuseSlicesThatStartWith(devices ...string) {
+	w.Admit(func(r memserver.Request) error {
+		time.Sleep(time.Millisecond) // A whole wipe is seen before the first reply.
+		if r.Slice != nil && len(r.Slice.Spec.Devices) > 0 && slices.Contains(devices, r.Slice.Spec.Devices[0].Name) {
+			return errInvalid
+		}
+		return nil
+	})
+}
+
+func TestASickDeviceLeavesASliceThatTheServerNoLongerTakes(t *testing.T) {
+	for name, wiped := range map[string]bool{"in a complete pool": false, "in a wiped pool": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				c := w.publish(poolOf([]string{"a", "sick"}, []string{"b"}, []string{"c"}))
+				w.refuseSlicesThatStartWith("a")
+				require.NoError(w, c.SetDeviceTaint("p", "sick", fixture.Unhealthy))
+				if wiped {
+					w.wipe()
+				}
+				w.pass(time.Second)
+				assert.Equal(w, []string{"b", "c"}, w.names("p"))
+				assert.Equal(w, 2, c.Status().Pools["p"].DevicesPublished)
+
+				w.Admit(nil)
+				w.pass(5 * time.Minute)
+				assert.Equal(w, []string{"a", "sick", "b", "c"}, w.names("p"))
+			})
+		})
+	}
+}
+
 func TestAWipedPoolIsCompletedWithoutWhatTheServerNoLongerTakes(t *testing.T) {
-	for name, test := range map[string]struct {
-		refused, want []string
-		slices        int
-	}{
-		"the first slice": {[]string{"a"}, []string{"b", "c"}, 3},
-		"two slices":      {[]string{"b", "c"}, []string{"a"}, 3},
-		"all slices":      {[]string{"a", "b", "c"}, nil, 0},
+	for name, test := range map[string]struct{ refused, want []string }{
+		"the first slice": {[]string{"a"}, []string{"b", "c"}},
+		"two slices":      {[]string{"b", "c"}, []string{"a"}},
+		"all slices":      {[]string{"a", "b", "c"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
 				c := w.publish(poolOf([]string{"a"}, []string{"b"}, []string{"c"}))
-				w.Admit(func(r memserver.Request) error {
-					time.Sleep(time.Millisecond) // The whole wipe is seen before the first reply.
-					if r.Slice != nil && len(r.Slice.Spec.Devices) > 0 && slices.Contains(test.refused, r.Slice.Spec.Devices[0].Name) {
-						return errInvalid
-					}
-					return nil
-				})
+				w.refuseSlicesThatStartWith(test.refused...)
 				w.wipe()
 				w.pass(time.Second)
 				for range 2 {
 					assert.Equal(w, test.want, w.names("p"))
-					assert.Len(w, w.Slices(), test.slices)
+					assert.Len(w, w.Slices(), 3)
 					assert.Equal(w, len(test.want), c.Status().Pools["p"].DevicesPublished)
 					assert.ErrorAs(w, c.Ready(nil), new(*resourceslice.RefusedError))
 					w.pass(time.Hour)

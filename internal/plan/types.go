@@ -128,3 +128,8 @@ func (p *Plan) then(stages ...[]Step) {
 		}
 	}
 }
+
+// RemovesDevices reports whether the step is an update that leaves fewer devices.
+func (s Step) RemovesDevices() bool {
+	return s.Verb == Update && len(s.Body.Devices()) < len(s.Old.Body.Devices())
+}
