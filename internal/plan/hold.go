@@ -61,10 +61,19 @@ func Vacate(bodies []body.Body, positions sets.Set[int]) []body.Body {
 		}
 		specs[i].Devices, specs[i].SharedCounters = nil, nil
 	}
-	for i, spec := range specs {
-		specs[i] = body.WithDevices(spec, slices.DeleteFunc(spec.Devices, func(device resourceapi.Device) bool {
-			return lost.HasAny(consumedSets(device)...)
-		}))
+	// A partition that goes may be in use, and takes its other counter sets along.
+	for known := 0; known < len(lost); {
+		known = len(lost)
+		for i, spec := range specs {
+			specs[i] = body.WithDevices(spec, slices.DeleteFunc(spec.Devices, func(device resourceapi.Device) bool {
+				consumed := consumedSets(device)
+				goes := lost.HasAny(consumed...)
+				if goes {
+					lost.Insert(consumed...)
+				}
+				return goes
+			}))
+		}
 	}
 	return body.EncodeAll(specs)
 }

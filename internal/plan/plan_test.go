@@ -106,3 +106,10 @@ func TestVacateLeavesNoPartitionThatCouldOverlapUnseen(t *testing.T) {
 		assert.True(t, slices.EqualFunc(Bodies(generation(1, want)), got, body.Body.Identical), "without slice %d", position)
 	}
 }
+
+func TestVacateFollowsPartitionsThatSpanCounterSets(t *testing.T) {
+	spanning := content("b:S").Decode()
+	spanning.Devices[0].ConsumesCounters = append(spanning.Devices[0].ConsumesCounters, content("b:T").Decode().Devices[0].ConsumesCounters...)
+	got := Vacate([]body.Body{content("S T"), content("c:T d"), body.Encode(spanning), content("a:S")}, sets.New(3))
+	assert.Equal(t, []string{"d"}, slices.Concat(got[1].Devices(), got[2].Devices(), got[3].Devices()))
+}
