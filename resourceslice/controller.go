@@ -63,10 +63,12 @@ type Controller struct {
 	submitted bool
 	leftovers leftovers
 	// setErr is what was wrong with the last whole set, apart from its pools.
-	setErr    error
-	handovers *handover.Tracker
-	filter    FilterFunc
-	filterErr error
+	setErr error
+	// unremovable holds the pools outside the scope that RemovePool has reported.
+	unremovable []string
+	handovers   *handover.Tracker
+	filter      FilterFunc
+	filterErr   error
 }
 
 // New returns a controller that does nothing until it is started, but already

@@ -147,11 +147,14 @@ func TestWithdrawEndsTheGracePeriodAndLaterSubmissionsPublishAgain(t *testing.T)
 	})
 }
 
-func TestRemovingAPoolOfAnotherShardIsReported(t *testing.T) {
+func TestRemovingAPoolOfAnotherShardIsReportedOnce(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.publish(fixture.SharedPool(1, 1)).Stop()
-		w.start(resourceslice.Options{PoolNames: []string{"q"}}).RemovePool("p")
-		require.Len(w, w.errors(), 1)
+		c := w.start(resourceslice.Options{PoolNames: []string{"q"}})
+		for _, name := range []string{"p", "r", "p", "r"} {
+			c.RemovePool(name)
+		}
+		require.Len(w, w.errors(), 2)
 		assert.ErrorAs(w, w.errors()[0], new(*resourceslice.InvalidError))
 		assert.Len(w, w.Slices(), 1)
 	})

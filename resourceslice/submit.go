@@ -38,12 +38,16 @@ func (c *Controller) UpdatePool(name string, pool Pool) error {
 // and never submitted to this one. A pool outside Options.PoolNames stays, and is
 // reported to the ErrorHandler.
 func (c *Controller) RemovePool(name string) {
-	if err := checkScope(c.scope, name); err != nil {
-		c.reportNew(nil, err, "The pool cannot be removed")
-		return
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if err := checkScope(c.scope, name); err != nil {
+		// Only once, since the handler may answer an InvalidError by removing its pool.
+		if !slices.Contains(c.unremovable, name) && len(c.unremovable) < maxListed {
+			c.unremovable = append(c.unremovable, name)
+			c.reportNew(nil, err, "The pool cannot be removed")
+		}
+		return
+	}
 	c.submitted = true
 	c.removeLocked(name)
 }
