@@ -113,3 +113,16 @@ func TestAnInventoryWithARefusedSelectorStillGetsItsTaints(t *testing.T) {
 		assert.Len(w, w.devices("p")[0].Taints, 1)
 	})
 }
+
+func TestBadInputDoesNotUndoARemovalWhoseReplyWasLost(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(poolOf([]string{"a", "b"}))
+		deliver := w.loseNextWrite()
+		c.RemovePool("p")
+		require.NoError(w, deliver())
+
+		require.Error(w, c.UpdatePool("p", poolOf([]string{"a", "b", "BAD"})))
+		w.pass(time.Minute)
+		assert.Empty(w, w.names("p"))
+	})
+}

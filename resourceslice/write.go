@@ -46,6 +46,9 @@ func (j *job) vet(ctx context.Context, p plan.Plan, steps []plan.Step) error {
 
 func (j *job) execute(ctx context.Context, p plan.Plan) error {
 	j.executed = true
+	if j.input.wantsNoSlice() { // Bad input must not bring back what this deletes.
+		j.usable, j.usableRevision, j.usableKnown = nil, plan.Revision{}, false
+	}
 	j.c.mu.Lock()
 	j.c.unsettleLocked(j.pool)
 	j.c.mu.Unlock()
