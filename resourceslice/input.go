@@ -107,7 +107,9 @@ func (d draft) seal(rules validate.Rules, previous *input) *input {
 		specs = []body.Spec{sortedByName(specs[0])}
 	}
 	in := &input{bodies: body.EncodeAll(specs), settings: d.settings}
-	if previous != nil && !previous.unread && previous.settings == in.settings && slices.EqualFunc(previous.bodies, in.bodies, body.Body.Identical) {
+	// A shuffle moves the faults of an unordered inventory.
+	reusable := previous != nil && !previous.unread && (!d.unordered || previous.invalid == nil)
+	if reusable && previous.settings == in.settings && slices.EqualFunc(previous.bodies, in.bodies, body.Body.Identical) {
 		return previous
 	}
 	in.health = healthOf(specs)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/memserver"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -85,8 +86,12 @@ func TestOwnDomainIsRefusedOnlyOnRequest(t *testing.T) {
 }
 
 func TestErrorsInAnUnorderedInventoryHaveTheDriversPositions(t *testing.T) {
-	inventory := resourceslice.Inventory{Devices: poolOf([]string{"b", "a", "BAD"}).Slices[0].Devices, AllNodes: true, Unordered: true}
-	assert.ErrorContains(t, resourceslice.ValidateInventory(resourceslice.Options{DriverName: driver}, "p", inventory), "devices[2]")
+	c, err := resourceslice.New(resourceslice.Options{DriverName: driver, KubeClient: memserver.New().Client(-1, 0)})
+	require.NoError(t, err)
+	for position, names := range map[string][]string{"devices[2]": {"b", "a", "BAD"}, "devices[1]": {"a", "BAD", "b"}} {
+		inventory := resourceslice.Inventory{Devices: poolOf(names).Slices[0].Devices, AllNodes: true, Unordered: true}
+		assert.ErrorContains(t, c.UpdateInventory("p", inventory), position)
+	}
 }
 
 func TestInvalidInputIsReportedOnceAndNeverSent(t *testing.T) {
