@@ -22,7 +22,7 @@ import (
 
 // Plugin is a running kubelet plugin. It has the PublishResources,
 // RegistrationStatus and Stop of a kubeletplugin.Helper, and the other methods
-// of its controller, which is already started.
+// of its controller. That is already running, so do not call its Start.
 type Plugin struct {
 	*resourceslice.Controller
 	helper *kubeletplugin.Helper

@@ -47,7 +47,8 @@ type Status struct {
 // PoolStatus is a snapshot of one pool.
 type PoolStatus struct {
 	State State
-	// Since is when the pool last entered or left [StatePublished].
+	// Since is when the pool last entered or left [StatePublished]. For a pool
+	// whose input keeps changing, it is when some input was last stored.
 	Since time.Time
 	// Err is the last error. It is nil in StatePublished.
 	Err error
