@@ -189,6 +189,9 @@ func (i *instance) settle() (writes int) {
 	i.s.Helper()
 	require.NoError(i.s, i.Wait(i.s.ctx()))
 	defer i.Reset()
+	for _, request := range i.Requests() {
+		assert.NotEqual(i.s, "/version", request.Path, "a version such as v1.35.0-gke.1 would mislead")
+	}
 	return i.Writes()
 }
 
