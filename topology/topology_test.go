@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/fake"
 	"k8s.io/client-go/rest"
@@ -77,6 +78,11 @@ func (r refusing) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func TestWithoutAConsistentListNothingIsReportedAndStoppingIsPrompt(t *testing.T) {
+	// The default handlers pace themselves by the real clock, decades ahead of the bubble's.
+	handlers := utilruntime.ErrorHandlers
+	utilruntime.ErrorHandlers = nil
+	t.Cleanup(func() { utilruntime.ErrorHandlers = handlers })
+
 	synctest.Test(t, func(t *testing.T) {
 		queries := make(refusing, 100)
 		watcher, err := topology.New(topology.Options{
