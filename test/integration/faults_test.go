@@ -160,7 +160,8 @@ func TestAPolicysDenialSparesThePoolAndEndsWithThePolicy(t *testing.T) {
 			Rule:       admissionv1.Rule{APIGroups: []string{resourceapi.GroupName}, APIVersions: []string{"*"}, Resources: []string{"resourceslices"}},
 		}}}},
 		Validations: []admissionv1.Validation{{
-			Expression: fmt.Sprintf("object.spec.driver != %q || !has(object.spec.devices) || object.spec.devices[0].name != 's1-0'", s.driver),
+			// Up to 1.34, an empty list of devices is present and null.
+			Expression: fmt.Sprintf("object.spec.driver != %q || !has(object.spec.devices) || object.spec.devices == null || object.spec.devices[0].name != 's1-0'", s.driver),
 			Message:    "not today",
 		}},
 	}})
@@ -183,7 +184,9 @@ func TestAPolicysDenialSparesThePoolAndEndsWithThePolicy(t *testing.T) {
 	binding.ObjectMeta = meta
 	s.create(binding)
 	s.eventually("the policy is in force", func() bool { return !s.stores(resourceapi.ResourceSliceSpec{Devices: fixture.Devices("s1", 1)}) })
-	require.NoError(t, s.client.Delete(s.ctx(), s.pool("p")[1]))
+	_, err := s.dryRun(resourceapi.ResourceSliceSpec{})
+	require.NoError(t, err, "the policy has to allow an empty slice")
+	require.NoError(t, s.slices.Delete(s.ctx(), s.pool("p")[1].Name, metav1.DeleteOptions{}))
 	s.eventually("the rest is usable", func() bool { return s.pool("p").Complete() })
 	assert.Equal(t, []string{"s0-0", "s2-0"}, s.names("p"))
 }
