@@ -213,14 +213,17 @@ func TestADeviceThatCannotBeTaintedIsRemoved(t *testing.T) {
 	})
 }
 
+// dropTaints acts like a server without the feature gate, on slices of one device.
+func dropTaints(r memserver.Request) error {
+	if r.Slice != nil {
+		r.Slice.Spec.Devices[0].Taints = nil
+	}
+	return nil
+}
+
 func TestDroppedFieldsAreTriedAgainWhenTheServerRestarts(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.Admit(func(r memserver.Request) error {
-			if r.Slice != nil {
-				r.Slice.Spec.Devices[0].Taints = nil
-			}
-			return nil
-		})
+		w.Admit(dropTaints)
 		pool := fixture.SharedPool(1, 1)
 		pool.Slices[0].Devices[0].Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
 		c := w.start(resourceslice.Options{Resources: fixture.Only("p", pool)})
@@ -239,12 +242,7 @@ func TestDroppedFieldsAreTriedAgainWhenTheServerRestarts(t *testing.T) {
 
 func TestDroppedFieldsAreTriedAgainWhileOtherSlicesKeepChanging(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.Admit(func(r memserver.Request) error {
-			if r.Slice != nil {
-				r.Slice.Spec.Devices[0].Taints = nil
-			}
-			return nil
-		})
+		w.Admit(dropTaints)
 		pool := fixture.SharedPool(2, 1)
 		pool.Slices[0].Devices[0].Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
 		c := w.start(resourceslice.Options{Resources: fixture.Only("p", pool)})

@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
@@ -91,23 +90,19 @@ func TestBadInputDoesNotBringBackDevicesThatWereRemoved(t *testing.T) {
 
 func TestAnInventoryWithARefusedSelectorStillGetsItsTaints(t *testing.T) {
 	simulate(t, func(w *world) {
-		rack := func(key string) *corev1.NodeSelector {
-			return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpExists}},
-			}}}
-		}
+		good, bad := fixture.Selector("good", "1"), fixture.Selector("bad", "1")
 		w.Admit(func(r memserver.Request) error {
-			if r.Slice != nil && !equality.Semantic.DeepEqual(r.Slice.Spec.NodeSelector, rack("good")) {
+			if r.Slice != nil && !equality.Semantic.DeepEqual(r.Slice.Spec.NodeSelector, good) {
 				return errInvalid
 			}
 			return nil
 		})
 		c, devices := w.start(resourceslice.Options{}), fixture.Devices("d", 2)
-		require.NoError(w, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, NodeSelector: rack("good")}))
+		require.NoError(w, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, NodeSelector: good}))
 		require.NoError(w, c.Wait(w.Context()))
 
 		devices[0].Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
-		require.NoError(w, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, NodeSelector: rack("bad")}))
+		require.NoError(w, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, NodeSelector: bad}))
 		require.ErrorAs(w, c.Wait(w.Context()), new(*resourceslice.RefusedError))
 		require.Len(w, w.devices("p"), 2)
 		assert.Len(w, w.devices("p")[0].Taints, 1)

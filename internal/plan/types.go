@@ -97,6 +97,11 @@ func (s Step) Fence() Step {
 	return Step{Verb: Update, Index: s.Index, Old: s.Old, Revision: s.Old.Revision, Body: s.Old.Body, fence: true}
 }
 
+// RemovesDevices reports whether the step is an update that leaves fewer devices.
+func (s Step) RemovesDevices() bool {
+	return s.Verb == Update && len(s.Body.Devices()) < len(s.Old.Body.Devices())
+}
+
 func (s Step) String() string {
 	if s.Verb == Delete {
 		return fmt.Sprintf("delete #%d", s.Index)
@@ -127,9 +132,4 @@ func (p *Plan) then(stages ...[]Step) {
 			p.Stages = append(p.Stages, stage)
 		}
 	}
-}
-
-// RemovesDevices reports whether the step is an update that leaves fewer devices.
-func (s Step) RemovesDevices() bool {
-	return s.Verb == Update && len(s.Body.Devices()) < len(s.Old.Body.Devices())
 }
