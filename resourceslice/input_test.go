@@ -203,3 +203,24 @@ func TestTaintingOneDevice(t *testing.T) {
 		assert.Empty(w, w.devices("p")[99].Taints, "the taint goes with the device")
 	})
 }
+
+func TestATaintThatWasSubmittedCanBeReplacedAndCleared(t *testing.T) {
+	simulate(t, func(w *world) {
+		other := resourceapi.DeviceTaint{Key: "other", Effect: resourceapi.DeviceTaintEffectNoSchedule}
+		pool := fixture.SharedPool(1, 1)
+		pool.Slices[0].Devices[0].Taints = []resourceapi.DeviceTaint{other, fixture.Unhealthy}
+		c := w.publish(pool)
+
+		worse := fixture.Unhealthy
+		worse.Effect = resourceapi.DeviceTaintEffectNoExecute
+		require.NoError(w, c.SetDeviceTaint("p", "s0-0", worse))
+		taints := w.devices("p")[0].Taints
+		require.Len(w, taints, 2)
+		assert.Equal(w, worse.Effect, taints[1].Effect)
+
+		require.NoError(w, c.ClearDeviceTaint("p", "s0-0", worse.Key))
+		taints = w.devices("p")[0].Taints
+		require.Len(w, taints, 1)
+		assert.Equal(w, other.Key, taints[0].Key)
+	})
+}

@@ -147,6 +147,22 @@ func TestWithdrawEndsTheGracePeriodAndLaterSubmissionsPublishAgain(t *testing.T)
 	})
 }
 
+func TestAShardFiltersLocallyIfTheServerCannotSelectByPool(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(poolOf([]string{"foreign"})).Stop()
+		w.Admit(func(r memserver.Request) error {
+			if strings.Contains(r.FieldSelector, "spec.pool.name") {
+				return apierrors.NewBadRequest("field label not supported")
+			}
+			return nil
+		})
+		c := w.start(resourceslice.Options{PoolNames: []string{"q", "r"}, Resources: fixture.Only("q", poolOf([]string{"own"}))})
+		require.NoError(w, c.Ready(nil))
+		assert.Equal(w, []string{"own"}, w.names("q"))
+		assert.Equal(w, []string{"foreign"}, w.names("p"))
+	})
+}
+
 func TestRemovingAPoolOfAnotherShardIsReportedOnce(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.publish(fixture.SharedPool(1, 1)).Stop()

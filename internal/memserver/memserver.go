@@ -43,6 +43,8 @@ type Request struct {
 	Verb   string
 	DryRun bool
 	Name   string
+	// FieldSelector is that of a list or a watch. The server does not apply it.
+	FieldSelector string
 	// Slice is the body of a create or an update.
 	Slice *resourceapi.ResourceSlice
 	// Preconditions are those of a delete.
@@ -152,6 +154,7 @@ func (s *Server) RoundTrip(raw *http.Request) (*http.Response, error) {
 
 func parse(raw *http.Request) Request {
 	r := Request{At: time.Now(), raw: raw, DryRun: raw.URL.Query().Has("dryRun"), Name: path.Base(raw.URL.Path)}
+	r.FieldSelector = raw.URL.Query().Get("fieldSelector")
 	switch {
 	case strings.Contains(raw.URL.Path, "/nodes/"):
 		r.Verb = "get"

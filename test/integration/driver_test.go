@@ -203,11 +203,12 @@ func (s *story) restartKubelet(t *testing.T) {
 
 // roll replaces the plugin with one that disagrees about a device.
 func (s *story) roll(t *testing.T) {
-	writes := s.record(t)
+	writes, sockets := s.record(t), s.sockets(t)
 	inventory := must(s.Mount("new.yaml", must(stage.GPUInventory("gpu-9"))(t)))(t)
 	successor := must(s.StartPlugin(s.ctx, s.gpuNode, inventory))(t)
 	require.NoError(t, successor.AwaitReady(s.ctx))
 	require.NoError(t, s.gpuPlugin.Terminate())
+	assert.Len(t, s.sockets(t), len(sockets), "the predecessor removes only its own sockets")
 	s.gpuPlugin = successor
 	require.NoError(t, s.AwaitPool(s.ctx, "b", stage.Tainted("gpu-9")))
 	for _, e := range writes() {
@@ -257,7 +258,11 @@ func (s *story) uninstall(t *testing.T) {
 		pools, err := s.Pools(ctx)
 		return len(pools) == 0, err
 	}))
-	assert.Empty(t, must(filepath.Glob(filepath.Join(s.Dir, "*", "*", "*.sock")))(t))
+	assert.Empty(t, s.sockets(t))
+}
+
+func (s *story) sockets(t *testing.T) []string {
+	return must(filepath.Glob(filepath.Join(s.Dir, "*", "*", "*.sock")))(t)
 }
 
 // On kind this goes on to the one thing that needs real nodes.

@@ -235,6 +235,7 @@ func TestStartFailsAtOnceIfListingIsForbidden(t *testing.T) {
 	_, err := resourceslice.StartController(s.ctx(), options)
 	assert.True(t, apierrors.IsForbidden(err), "%v", err)
 	assert.ErrorContains(t, err, `cannot list resource "resourceslices"`)
+	assert.NotErrorIs(t, err, context.DeadlineExceeded)
 }
 
 func TestStartFailsAtOnceIfDRAIsNotServed(t *testing.T) {
@@ -245,4 +246,5 @@ func TestStartFailsAtOnceIfDRAIsNotServed(t *testing.T) {
 	defer cancel()
 	_, err := resourceslice.StartController(ctx, resourceslice.Options{DriverName: "d.example", KubeClient: new(wire.Tap).Client(cp.Config)})
 	assert.ErrorContains(t, err, "is Dynamic Resource Allocation enabled?")
+	assert.NotErrorIs(t, err, context.DeadlineExceeded)
 }
