@@ -73,6 +73,7 @@ type Server struct {
 	watches  []io.Closer
 	requests []Request
 	admit    func(Request) error
+	observe  func(watch.EventType, *resourceapi.ResourceSlice)
 }
 
 // New returns a server that has one Node, which answers to any name.
@@ -89,6 +90,12 @@ func (s *Server) Client(qps float32, burst int) kubernetes.Interface {
 // slice, or fail the request: with an API error as a reply, with any other as a
 // broken connection.
 func (s *Server) Admit(admit func(Request) error) { s.locked(func() { s.admit = admit }) }
+
+// Observe sets a function that sees each stored write before the next one is
+// made. It must neither change the slice nor call the server.
+func (s *Server) Observe(observe func(watch.EventType, *resourceapi.ResourceSlice)) {
+	s.locked(func() { s.observe = observe })
+}
 
 // SetNode replaces the Node. Nil deletes it.
 func (s *Server) SetNode(node *corev1.Node) { s.locked(func() { s.node = node }) }
@@ -204,6 +211,9 @@ func (s *Server) apply(r Request) (runtime.Object, error) {
 	}
 	eventType := map[string]watch.EventType{"create": watch.Added, "update": watch.Modified, "delete": watch.Deleted}[r.Verb]
 	s.events = append(s.events, metav1.WatchEvent{Type: string(eventType), Object: runtime.RawExtension{Raw: encode(slice)}})
+	if s.observe != nil {
+		s.observe(eventType, slice)
+	}
 	s.wake()
 	return slice, nil
 }
