@@ -128,7 +128,7 @@ var celCache = cel.NewCache(100, cel.Features{EnableListTypeAttributes: true})
 func (p Pool) allocate(requests ...resourceapi.ExactDeviceRequest) (bool, error) {
 	ctx := context.Background()
 	features := structured.Features{DeviceTaints: true, PartitionableDevices: true, DeviceBindingAndStatus: true, ListTypeAttributes: true}
-	allocator, err := structured.NewAllocator(ctx, features, structured.AllocatedState{}, anyClass{}, splitCounters(p), celCache)
+	allocator, err := structured.NewAllocator(ctx, features, structured.AllocatedState{}, AnyClass{}, splitCounters(p), celCache)
 	if err != nil {
 		return false, err
 	}
@@ -161,7 +161,11 @@ func splitCounters(p Pool) Pool {
 	return halves
 }
 
-type anyClass struct{}
+// AnyClass finds a DeviceClass without selectors under every name.
+type AnyClass struct{}
 
-func (anyClass) List() ([]*resourceapi.DeviceClass, error)    { return nil, nil }
-func (anyClass) Get(string) (*resourceapi.DeviceClass, error) { return &resourceapi.DeviceClass{}, nil }
+// List implements structured.DeviceClassLister.
+func (AnyClass) List() ([]*resourceapi.DeviceClass, error) { return nil, nil }
+
+// Get implements structured.DeviceClassLister.
+func (AnyClass) Get(string) (*resourceapi.DeviceClass, error) { return &resourceapi.DeviceClass{}, nil }

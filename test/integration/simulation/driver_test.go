@@ -1,0 +1,171 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/slicekeeper/slicekeeper/resourceslice"
+)
+
+// pool is what the driver knows of one pool.
+type pool struct {
+	devices []device
+	slices  int
+
+	removed, inventory, skipInvalid bool
+	generation                      int64
+}
+
+func (p *pool) present() []device {
+	return slices.DeleteFunc(slices.Clone(p.devices), func(d device) bool { return d.absent || p.removed })
+}
+
+// valid reports whether the library's own checks accept the pool.
+func (p *pool) valid() bool {
+	return p.inventory && p.skipInvalid || !slices.ContainsFunc(p.present(), func(d device) bool { return d.defect.local() })
+}
+
+func (p *pool) counterSets() []resourceapi.CounterSet {
+	if !slices.ContainsFunc(p.devices, func(d device) bool { return len(d.units) > 0 }) {
+		return nil
+	}
+	return []resourceapi.CounterSet{{Name: "card-0", Counters: units(cardSize)}, {Name: "card-1", Counters: units(cardSize)}}
+}
+
+// cut lays the pool out as a driver would for this server.
+func (p *pool) cut(inline bool) resourceslice.Pool {
+	cut := resourceslice.Pool{AllNodes: true, Generation: p.generation, Slices: make([]resourceslice.Slice, p.slices)}
+	for _, d := range p.present() {
+		slice := &cut.Slices[d.position%p.slices]
+		if inline && len(d.units) > 0 {
+			slice = &cut.Slices[0]
+		}
+		slice.Devices = append(slice.Devices, d.api())
+	}
+	if sets := p.counterSets(); inline {
+		cut.Slices[0].SharedCounters = sets
+	} else if sets != nil {
+		cut.Slices = slices.Insert(cut.Slices, 0, resourceslice.Slice{SharedCounters: sets})
+	}
+	return cut
+}
+
+func (p *pool) flat() resourceslice.Inventory {
+	inventory := resourceslice.Inventory{AllNodes: true, SkipInvalid: p.skipInvalid, Generation: p.generation, SharedCounters: p.counterSets()}
+	for _, d := range p.present() {
+		inventory.Devices = append(inventory.Devices, d.api())
+	}
+	return inventory
+}
+
+// verdict is what an administrator's rule does to a device.
+type verdict string
+
+const (
+	withhold verdict = "withholds"
+	fail     verdict = "fails on"
+	taint    verdict = "taints"
+)
+
+// driver is the state that a driver and its administrator hand to the library.
+type driver struct {
+	pools map[string]*pool
+	// tainted holds the devices for which SetDeviceTaint was called.
+	tainted sets.Set[id]
+	rules   map[id]verdict
+}
+
+var poolNames = []string{"a", "b"}
+
+func newDriver(r *rand.Rand, c cluster) *driver {
+	d := &driver{pools: map[string]*pool{}, tainted: sets.New[id](), rules: map[id]verdict{}}
+	for _, name := range poolNames {
+		p := &pool{slices: 1 + r.IntN(3), skipInvalid: r.IntN(2) == 0}
+		if name == "a" || r.IntN(3) == 0 {
+			p.devices = cards(name)
+			if !c.inline && r.IntN(6) == 0 {
+				p.devices[0].group, p.devices[1].group, p.devices[2].group = "x", "x", "y"
+			}
+		}
+		// Both pools have a link-0, which are different hardware.
+		p.devices = append(p.devices, device{name: "link-0", hardware: name + "link"})
+		for i := range 3 {
+			nic := fmt.Sprintf("nic-%s%d", name, i)
+			p.devices = append(p.devices, device{name: nic, hardware: nic})
+		}
+		for i := range p.devices {
+			p.devices[i].position = r.IntN(6)
+		}
+		d.pools[name] = p
+	}
+	return d
+}
+
+// submit hands over the pools: as one set, unless some are inventories.
+func (d *driver) submit(controller *resourceslice.Controller, inline bool) {
+	set := resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{}}
+	for name, p := range d.pools {
+		if !p.removed {
+			set.Pools[name] = p.cut(inline)
+		}
+	}
+	// The errors are those of the defects, which the judge knows of.
+	if !d.hasInventories() {
+		_ = controller.PublishResources(context.Background(), set)
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(set.Pools)) {
+		if p := d.pools[name]; p.inventory {
+			_ = controller.UpdateInventory(name, p.flat())
+		} else {
+			_ = controller.UpdatePool(name, set.Pools[name])
+		}
+	}
+	controller.RemovePoolsExcept(slices.Collect(maps.Keys(set.Pools))...)
+}
+
+func (d *driver) hasInventories() bool { return d.pools["a"].inventory || d.pools["b"].inventory }
+
+// offerable returns the devices that may be on offer now.
+func (d *driver) offerable() sets.Set[id] {
+	ids := sets.New[id]()
+	for name, p := range d.pools {
+		for _, device := range p.present() {
+			if id := (id{name, device.name}); !device.sick && device.defect != malformedTaint && !d.tainted.Has(id) && d.rules[id] == "" {
+				ids.Insert(id)
+			}
+		}
+	}
+	return ids
+}
+
+// filter is a resourceslice.Filter that passes on the rules it is sent.
+type filter chan map[id]verdict
+
+func (f filter) Run(ctx context.Context, update func(resourceslice.FilterFunc, error)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case rules := <-f:
+			update(func(_ context.Context, pool string, device *resourceapi.Device) (string, error) {
+				switch rules[id{pool, device.Name}] {
+				case withhold:
+					return "a rule says so", nil
+				case fail:
+					return "", errors.New("the rule is broken")
+				case taint:
+					device.Taints = append(device.Taints, resourceapi.DeviceTaint{Key: "example.com/rule", Effect: resourceapi.DeviceTaintEffectNoExecute})
+				}
+				return "", nil
+			}, nil)
+		}
+	}
+}
