@@ -44,13 +44,14 @@ func QualifiedName(name resourceapi.QualifiedName, path *field.Path) field.Error
 	return append(errs, invalid(path, id, content.IsCIdentifier(id))...)
 }
 
-func (r Rules) device(device *resourceapi.Device, perDevice bool, counterSets map[string]resourceapi.CounterSet, path *field.Path) field.ErrorList {
+func (r Rules) device(device *resourceapi.Device, perDevice bool, counterSets map[string]counters, path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		invalid(path.Child("name"), device.Name, content.IsDNS1123Label(device.Name)),
 		r.attributesAndCapacity(device, path),
 		consumptions(device.ConsumesCounters, counterSets, path.Child("consumesCounters")),
 		deviceNodeSelection(device, perDevice, path),
 		bindingConditions(device, path),
+		nodeAllocatable(device, path),
 		tooMany(path.Child("taints"), len(device.Taints), resourceapi.DeviceTaintsMaxLength),
 	)
 	for i, taint := range device.Taints {
@@ -70,9 +71,7 @@ func (r Rules) attributesAndCapacity(device *resourceapi.Device, path *field.Pat
 	for _, name := range slices.Sorted(maps.Keys(device.Capacity)) {
 		at := path.Child("capacity").Key(string(name))
 		errs = append(errs, key(r, device.Capacity, name, at)...)
-		if device.Capacity[name].RequestPolicy != nil && !ptr.Deref(device.AllowMultipleAllocations, false) {
-			errs = append(errs, field.Forbidden(at.Child("requestPolicy"), "needs allowMultipleAllocations"))
-		}
+		errs = append(errs, capacity(device.Capacity[name], ptr.Deref(device.AllowMultipleAllocations, false), at)...)
 	}
 
 	if n, limit := len(device.Attributes)+len(device.Capacity), resourceapi.ResourceSliceMaxAttributesAndCapacitiesPerDevice; n > limit {
@@ -95,6 +94,21 @@ func key[V any](r Rules, entries map[resourceapi.QualifiedName]V, name resourcea
 		}
 	}
 	return errs
+}
+
+func capacity(c resourceapi.DeviceCapacity, shared bool, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if !isAmount(c.Value) {
+		errs = amount(c.Value, path.Child("value"))
+	}
+	switch {
+	case c.RequestPolicy == nil:
+		return errs
+	case !shared:
+		return append(errs, field.Forbidden(path.Child("requestPolicy"), "needs allowMultipleAllocations"))
+	default:
+		return append(errs, requestPolicy(c.RequestPolicy, path.Child("requestPolicy"))...)
+	}
 }
 
 func attribute(a resourceapi.DeviceAttribute, path *field.Path) field.ErrorList {
@@ -130,30 +144,6 @@ func version(value string, path *field.Path) field.ErrorList {
 	errs := text(value, path)
 	if _, err := semver.Parse(value); err != nil {
 		errs = append(errs, field.Invalid(path, value, "must be a semantic version such as 1.2.3: "+err.Error()))
-	}
-	return errs
-}
-
-func consumptions(list []resourceapi.DeviceCounterConsumption, counterSets map[string]resourceapi.CounterSet, path *field.Path) field.ErrorList {
-	errs := tooMany(path, len(list), inlineCounterLimit)
-	for i, consumption := range list {
-		at := path.Index(i)
-		set, found := counterSets[consumption.CounterSet]
-		if !found {
-			errs = append(errs, field.NotFound(at.Child("counterSet"), consumption.CounterSet))
-			continue
-		}
-		if slices.ContainsFunc(list[:i], func(c resourceapi.DeviceCounterConsumption) bool { return c.CounterSet == set.Name }) {
-			errs = append(errs, field.Duplicate(at.Child("counterSet"), set.Name))
-		}
-		if len(consumption.Counters) == 0 {
-			errs = append(errs, field.Required(at.Child("counters"), ""))
-		}
-		for _, name := range slices.Sorted(maps.Keys(consumption.Counters)) {
-			if _, found := set.Counters[name]; !found {
-				errs = append(errs, field.NotFound(at.Child("counters").Key(name), name))
-			}
-		}
 	}
 	return errs
 }

@@ -4,12 +4,8 @@
 package validate
 
 import (
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -18,10 +14,6 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 )
-
-// inlineCounterLimit is how many counter sets a slice, and how many consumptions
-// a device, can have on Kubernetes 1.33 and 1.34. Later servers allow fewer.
-const inlineCounterLimit = 32
 
 // Rules is what validation needs to know about the controller.
 type Rules struct {
@@ -84,7 +76,7 @@ func (r Rules) check(name string, specs []body.Spec, sliced bool) []Problem {
 	}
 	add(-1, nil, PoolName(name, field.NewPath("name")))
 
-	counterSets := map[string]resourceapi.CounterSet{}
+	counterSets := map[string]counters{}
 	for i := range specs {
 		add(i, nil, r.nodeSelection(&specs[i]))
 		if sliced {
@@ -93,11 +85,12 @@ func (r Rules) check(name string, specs []body.Spec, sliced bool) []Problem {
 		}
 		for j, set := range specs[i].SharedCounters {
 			path := field.NewPath("sharedCounters").Index(j)
-			add(i, nil, counterSet(set, path))
+			found, errs := counterSet(set, path)
+			add(i, nil, errs)
 			if _, duplicate := counterSets[set.Name]; duplicate {
 				add(i, nil, field.ErrorList{field.Duplicate(path.Child("name"), set.Name)})
 			}
-			counterSets[set.Name] = set
+			counterSets[set.Name] = found
 		}
 	}
 
@@ -128,26 +121,6 @@ func (r Rules) nodeSelection(spec *body.Spec) field.ErrorList {
 		errs = append(errs, field.Forbidden(path, "the pools of a Node owner are local to it and take neither NodeSelector nor AllNodes; set Options.PoolNames to export them"))
 	case !r.NodeLocal && (chosen > 1 || chosen == 0 && !perDevice):
 		errs = append(errs, field.Required(path, "set exactly one of NodeSelector, AllNodes and PerDeviceNodeSelection"))
-	}
-	return errs
-}
-
-func nodeSelector(selector *corev1.NodeSelector, path *field.Path) field.ErrorList {
-	if selector == nil || len(selector.NodeSelectorTerms) == 1 {
-		return nil
-	}
-	return field.ErrorList{field.Invalid(path.Child("nodeSelectorTerms"), len(selector.NodeSelectorTerms), "the scheduler needs exactly one term")}
-}
-
-func counterSet(set resourceapi.CounterSet, path *field.Path) field.ErrorList {
-	errs := invalid(path.Child("name"), set.Name, content.IsDNS1123Label(set.Name))
-	path = path.Child("counters")
-	if len(set.Counters) == 0 {
-		errs = append(errs, field.Required(path, fmt.Sprintf("counter set %q has no counters", set.Name)))
-	}
-	errs = append(errs, tooMany(path, len(set.Counters), resourceapi.ResourceSliceMaxCountersPerCounterSet)...)
-	for _, name := range slices.Sorted(maps.Keys(set.Counters)) {
-		errs = append(errs, invalid(path.Key(name), name, content.IsDNS1123Label(name))...)
 	}
 	return errs
 }
