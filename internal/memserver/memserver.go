@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -26,6 +27,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -59,6 +61,12 @@ func (r Request) IsWrite() bool {
 	return !r.DryRun && slices.Contains([]string{"create", "update", "delete"}, r.Verb)
 }
 
+// IsFullList reports whether the request is a list that is not limited to one name.
+func (r Request) IsFullList() bool {
+	_, named := fields.ParseSelectorOrDie(r.FieldSelector).RequiresExactMatch(metav1.ObjectNameField)
+	return r.Verb == "list" && !named
+}
+
 // Cancelled is closed when the client gives up.
 func (r Request) Cancelled() <-chan struct{} { return r.raw.Context().Done() }
 
@@ -70,6 +78,8 @@ type Server struct {
 	events   []metav1.WatchEvent // The resource version is the index plus two.
 	changed  chan struct{}
 	stalled  bool
+	timeouts bool
+	restores int
 	watches  []io.Closer
 	requests []Request
 	admit    func(Request) error
@@ -104,13 +114,10 @@ func (s *Server) SetNode(node *corev1.Node) { s.locked(func() { s.node = node })
 func (s *Server) StallWatches(stalled bool) { s.locked(func() { s.stalled = stalled; s.wake() }) }
 
 // BreakWatches ends all watches.
-func (s *Server) BreakWatches() {
-	s.locked(func() {
-		for _, w := range s.watches {
-			_ = w.Close()
-		}
-	})
-}
+func (s *Server) BreakWatches() { s.locked(s.breakWatches) }
+
+// TimeOutWatches makes new watches end after the time that they ask for.
+func (s *Server) TimeOutWatches() { s.locked(func() { s.timeouts = true }) }
 
 // Slices returns copies of the stored slices, in name order.
 func (s *Server) Slices() (items []resourceapi.ResourceSlice) {
@@ -205,7 +212,7 @@ func (s *Server) apply(r Request) (runtime.Object, error) {
 	slice = cmp.Or(slice, old.DeepCopy())
 	slice.APIVersion, slice.Kind = resourceapi.SchemeGroupVersion.String(), "ResourceSlice"
 	slice.ResourceVersion = strconv.Itoa(len(s.events) + 2)
-	slice.UID = cmp.Or(slice.UID, types.UID("uid-"+slice.ResourceVersion))
+	slice.UID = cmp.Or(slice.UID, types.UID(fmt.Sprintf("uid-%d-%s", s.restores, slice.ResourceVersion)))
 	if s.slices[r.Name] = slice; r.Verb == "delete" {
 		delete(s.slices, r.Name)
 	}
@@ -221,14 +228,21 @@ func (s *Server) apply(r Request) (runtime.Object, error) {
 func (s *Server) watch(raw *http.Request) io.ReadCloser {
 	version, _ := strconv.Atoi(raw.URL.Query().Get("resourceVersion"))
 	reader, writer := io.Pipe()
-	s.locked(func() { s.watches = append(s.watches, writer) })
+	var timeout <-chan time.Time
+	s.locked(func() {
+		s.watches = append(s.watches, writer)
+		if seconds, err := strconv.Atoi(raw.URL.Query().Get("timeoutSeconds")); err == nil && s.timeouts {
+			timeout = time.After(time.Duration(seconds) * time.Second)
+		}
+	})
 	go func() {
 		defer func() { _ = writer.Close() }()
 		for next := version - 1; ; {
 			var due []metav1.WatchEvent
 			var changed <-chan struct{}
 			s.locked(func() {
-				if changed = s.changed; !s.stalled {
+				// Like a real server's, a watch from the future is silent until that has come.
+				if changed = s.changed; !s.stalled && next < len(s.events) {
 					due, next = s.events[next:], len(s.events)
 				}
 			})
@@ -239,12 +253,21 @@ func (s *Server) watch(raw *http.Request) io.ReadCloser {
 			}
 			select {
 			case <-changed:
+			case <-timeout:
+				return
 			case <-raw.Context().Done():
 				return
 			}
 		}
 	}()
 	return reader
+}
+
+func (s *Server) breakWatches() {
+	for _, w := range s.watches {
+		_ = w.Close()
+	}
+	s.watches = nil
 }
 
 func (s *Server) list() []resourceapi.ResourceSlice {
