@@ -51,6 +51,8 @@ type entry struct {
 	*plan.Slice
 	// deleted is set from our delete until the watch confirms it.
 	deleted bool
+	// beforeList is set if the entry is older than its stream's latest request for a list.
+	beforeList bool
 }
 
 // New returns an empty view. Ordered tells whether objects have resource versions.
@@ -110,6 +112,25 @@ func (v *View) Listed(pool string, list *resourceapi.ResourceSliceList) {
 	} else if Newer(list.ResourceVersion, v.position(pool)) {
 		v.replacePool(pool, found, list.ResourceVersion)
 		v.listed[pool] = list.ResourceVersion
+	}
+}
+
+// listing records that a stream is about to list. The answer is newer than all
+// that is known now, which resource versions do not show after a restore of etcd.
+func (v *View) listing(stream string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	covers := func(pool string) bool { return stream == allPools || stream == pool }
+	maps.DeleteFunc(v.listed, func(pool, _ string) bool { return covers(pool) })
+	maps.DeleteFunc(v.streams, func(other, _ string) bool { return other != stream && covers(other) })
+	for pool, entries := range v.pools {
+		if !covers(pool) {
+			continue
+		}
+		for name, e := range entries {
+			e.beforeList = true
+			entries[name] = e
+		}
 	}
 }
 
@@ -188,7 +209,7 @@ func (v *View) replacePool(name string, current map[string]*plan.Slice, asOf str
 	names := slices.AppendSeq(slices.Collect(maps.Keys(v.pools[name])), maps.Keys(current))
 	for _, sliceName := range names {
 		old, update := v.pools[name][sliceName], entry{Slice: current[sliceName]}
-		if asOf != "" && old.Slice != nil && (Newer(old.Meta.ResourceVersion, asOf) || old.buries(update.Slice)) {
+		if asOf != "" && old.Slice != nil && !old.beforeList && (Newer(old.Meta.ResourceVersion, asOf) || old.buries(update.Slice)) {
 			continue
 		}
 		changed = changed || differs(old, update)
