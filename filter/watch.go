@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/slicekeeper/slicekeeper/internal/follow"
@@ -101,26 +100,20 @@ func (f *filter) combine(sources []source) (resourceslice.FilterFunc, error) {
 // watch reports one ConfigMap's rules, and again whenever they change.
 func (f *filter) watch(ctx context.Context, namespace string, report func(news)) {
 	name, configMaps := f.options.ConfigMapName, f.options.KubeClient.CoreV1().ConfigMaps(namespace)
-	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
-	informer := cache.NewSharedInformer(follow.Source(
-		func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-			// Without a resource version, the answer cannot be outdated.
-			return configMaps.List(ctx, metav1.ListOptions{FieldSelector: selector})
+	configMap := follow.Source{
+		Type:          &corev1.ConfigMap{},
+		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String(),
+		List: func(ctx context.Context, fieldSelector string) (runtime.Object, error) {
+			return configMaps.List(ctx, metav1.ListOptions{FieldSelector: fieldSelector})
 		},
-		func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.FieldSelector = selector
-			w, err := configMaps.Watch(ctx, options)
-			if err == nil {
-				report(watched(nil))
-			}
-			return w, err
-		},
-	), &corev1.ConfigMap{}, 0)
+		Watch: configMaps.Watch,
+	}
 
 	var last *corev1.ConfigMap
 	first := true
-	follow.Run(ctx, informer, follow.Handlers{
-		Failed: func(err error, _ bool) { report(watched(fmt.Errorf("ConfigMap %s/%s: %w", namespace, name, err))) },
+	follow.Run(ctx, configMap, follow.Handlers{
+		Watching: func() { report(watched(nil)) },
+		Failed:   func(err error, _ bool) { report(watched(fmt.Errorf("ConfigMap %s/%s: %w", namespace, name, err))) },
 		Changed: func(store cache.Store) {
 			object, _, _ := store.GetByKey(namespace + "/" + name)
 			current, _ := object.(*corev1.ConfigMap)

@@ -72,14 +72,10 @@ func (w *Watcher) Start(ctx context.Context) error {
 	running, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 
-	informer := cache.NewSharedInformer(w.source(), &metav1.PartialObjectMetadata{}, 0)
-	if err := informer.SetTransform(keepLabels); err != nil {
-		return fmt.Errorf("set up node informer: %w", err)
-	}
-
 	var reported map[string]string
-	follow.Run(running, informer, follow.Handlers{
-		Relevant: func(before, after any) bool { return !maps.Equal(labelsOf(before), labelsOf(after)) },
+	follow.Run(running, w.source(), follow.Handlers{
+		Transform: keepLabels,
+		Relevant:  func(before, after any) bool { return !maps.Equal(labelsOf(before), labelsOf(after)) },
 		Changed: func(store cache.Store) {
 			if members := w.members(store); reported == nil || !maps.Equal(members, reported) {
 				reported = members
@@ -100,19 +96,20 @@ func (w *Watcher) Start(ctx context.Context) error {
 	return context.Cause(running)
 }
 
-func (w *Watcher) source() cache.ListerWatcher {
+func (w *Watcher) source() follow.Source {
 	nodes := w.options.MetadataClient.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
-	return follow.Source(
-		func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	return follow.Source{
+		Type: &metav1.PartialObjectMetadata{},
+		List: func(ctx context.Context, fieldSelector string) (runtime.Object, error) {
 			// With a resource version, a lagging server could leave out a group,
 			// whose pool would then be deleted.
-			return nodes.List(ctx, metav1.ListOptions{LabelSelector: w.selector.String()})
+			return nodes.List(ctx, metav1.ListOptions{LabelSelector: w.selector.String(), FieldSelector: fieldSelector})
 		},
-		func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		Watch: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector = w.selector.String()
 			return nodes.Watch(ctx, options)
 		},
-	)
+	}
 }
 
 // members maps each node to its group. It applies the selector again because

@@ -1,14 +1,73 @@
 package follow
 
-import "k8s.io/client-go/tools/cache"
+import (
+	"context"
+	"math"
+	"time"
 
-// Source returns a source that starts with a plain list, never a streaming one.
-// For that the server would walk all slices instead of using its node index, and
-// client-go would sit out its backoff, up to a minute, after the context has ended.
-func Source(list cache.ListWithContextFunc, watch cache.WatchFuncWithContext) cache.ListerWatcher {
-	return plainList{&cache.ListWatch{ListWithContextFunc: list, WatchFuncWithContext: watch}}
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// maxPause is the longest wait before another list, unless the server asks for more.
+const maxPause = 30 * time.Second
+
+// Source is a set of objects on the API server.
+type Source struct {
+	// Type is an example of the objects.
+	Type runtime.Object
+	// FieldSelector may be empty.
+	FieldSelector string
+	// List has to be a consistent read, so it must not set a resource version.
+	List func(ctx context.Context, fieldSelector string) (runtime.Object, error)
+	// Watch gets options that include FieldSelector.
+	Watch func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error)
 }
 
-type plainList struct{ *cache.ListWatch }
+// Hooks tell how [Source.Reflect] is getting on. They are called one at a time.
+type Hooks struct {
+	// Listing is called before the request whose answer will replace the store's
+	// content. It may be nil.
+	Listing func()
+	// Watching is called when a watch is open that continues where the store is.
+	// It may be nil.
+	Watching func()
+	// Interrupted is called when it will take another list to go on. It gets the
+	// error of the list or watch that failed, if one did. If it returns an error,
+	// Reflect gives up.
+	Interrupted func(error) error
+}
 
-func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
+// Reflect keeps a store current, also across a restore of etcd. It returns nil
+// when ctx ends.
+func (s Source) Reflect(ctx context.Context, store cache.ReflectorStore, hooks Hooks) error {
+	pauses, patient := backoff(), false
+	for {
+		r := &round{source: s, hooks: hooks, patient: patient}
+		progressed, err := r.run(ctx, store)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err := hooks.Interrupted(err); err != nil {
+			return err
+		}
+		patient = r.slowStart
+		if progressed {
+			pauses = backoff()
+		}
+		seconds, _ := apierrors.SuggestsClientDelay(err)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(max(pauses.Step(), time.Duration(seconds)*time.Second)):
+		}
+	}
+}
+
+func backoff() wait.Backoff {
+	return wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt32, Cap: maxPause / 2}
+}

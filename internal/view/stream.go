@@ -12,11 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/follow"
 )
 
@@ -34,78 +31,65 @@ type stream struct {
 	started func()
 	// broken is set while a watch has ended other than by its timeout.
 	broken atomic.Bool
-	// progressed is set when a watch delivers something, and delivered when the
-	// current one does.
-	progressed, delivered bool
+	// filled is set once a list has reached the view.
+	filled bool
 }
 
 func (s *stream) run(ctx context.Context) error {
 	s.started = sync.OnceFunc(s.streamStarted)
 	s.broken.Store(s.hasSynced()) // It replaces streams that a downgraded server refused.
-	logger := klog.FromContext(ctx)
-	reflector := cache.NewReflectorWithOptions(follow.Source(s.list, s.watch),
-		&resourceapi.ResourceSlice{}, s, cache.ReflectorOptions{Name: "slicekeeper", Logger: &logger, Backoff: ptr.To(reconnectBackoff())})
+	source := follow.Source{Type: &resourceapi.ResourceSlice{}, FieldSelector: s.view.scope.Selector(s.name), List: s.list, Watch: s.watch}
+	return source.Reflect(ctx, s, follow.Hooks{
+		Listing:     func() { s.view.listing(s.name) },
+		Watching:    s.watching,
+		Interrupted: func(err error) error { return s.interrupted(ctx, err) },
+	})
+}
 
-	for backoff := reconnectBackoff(); ; {
-		err := reflector.ListAndWatchWithContext(ctx)
-		switch {
-		case s.name != allPools && apierrors.IsBadRequest(err):
-			return errNoPoolSelector
-		case !s.hasSynced() && hopeless(err):
-			return err
-		case s.progressed:
-			s.progressed, backoff = false, reconnectBackoff()
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(max(backoff.Step(), apiclient.RetryAfter(err))):
-		}
+func (s *stream) watching() {
+	if s.broken.Swap(false) {
+		s.handlers.Connected(true)
 	}
+	s.setHealth(s.name, nil)
+	s.started()
+}
+
+// interrupted returns an error if there is no point in another list.
+func (s *stream) interrupted(ctx context.Context, err error) error {
+	switch {
+	case s.name != allPools && apierrors.IsBadRequest(err):
+		return errNoPoolSelector
+	case !s.hasSynced() && hopeless(err):
+		return err
+	case s.filled:
+		s.disconnected(ctx)
+		s.started() // The list is enough to publish.
+	}
+	return nil
 }
 
 func hopeless(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)
 }
 
-func (s *stream) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+func (s *stream) list(ctx context.Context, fieldSelector string) (runtime.Object, error) {
 	answered := s.expectAnswer()
-	list, err := s.client.List(ctx, s.view.scope.Selector(s.name))
+	list, err := s.client.List(ctx, fieldSelector)
 	answered()
 	if err != nil {
 		return nil, s.failed(ctx, "list", err)
 	}
-	s.delivered = true
 	return list, nil
 }
 
 func (s *stream) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	// For a server that it cannot reach, client-go may return an empty watch
-	// rather than an error. A list tells the truth.
-	if s.broken.Load() && !s.delivered {
-		return nil, errors.New("the watch ended without an event")
-	}
-	s.delivered = false
-
-	options.FieldSelector = s.view.scope.Selector(s.name)
 	due := time.Now().Add(time.Duration(ptr.Deref(options.TimeoutSeconds, 0)) * time.Second)
 	answered := s.expectAnswer()
 	w, err := s.client.Watch(ctx, options)
 	answered()
 	if err != nil {
-		s.disconnected(ctx)
-		err = s.failed(ctx, "watch", err)
-		if !hopeless(err) && ctx.Err() == nil {
-			s.started() // The list is enough to publish.
-		}
-		return nil, err
+		return nil, s.failed(ctx, "watch", err)
 	}
-
-	if s.broken.Swap(false) {
-		s.handlers.Connected(true)
-	}
-	s.setHealth(s.name, nil)
-	s.started()
 	return stopHook{w, sync.OnceFunc(func() {
 		if late := time.Since(due); late < 0 || late > answerTimeout {
 			s.disconnected(ctx)
@@ -163,7 +147,6 @@ func (s *stream) Delete(object any) error { return s.event(watch.Deleted, object
 func (s *stream) Resync() error           { return nil }
 
 func (s *stream) Bookmark(resourceVersion string) error {
-	s.progressed, s.delivered = true, true
 	s.view.bookmark(s.name, resourceVersion)
 	return nil
 }
@@ -175,12 +158,12 @@ func (s *stream) Replace(objects []any, resourceVersion string) error {
 			items = append(items, *slice)
 		}
 	}
+	s.filled = true
 	s.notify(s.view.replace(s.name, items, resourceVersion))
 	return nil
 }
 
 func (s *stream) event(eventType watch.EventType, object any) error {
-	s.progressed, s.delivered = true, true
 	s.handlers.Event(string(eventType))
 	if slice, ok := object.(*resourceapi.ResourceSlice); ok {
 		s.notify(s.view.event(s.name, slice, eventType == watch.Deleted))
