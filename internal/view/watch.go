@@ -5,18 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
-	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
 
 // MaxPoolWatches is the largest set of pools that gets one watch for each.
@@ -136,11 +132,6 @@ func (w *Watcher) setHealth(stream string, err error) {
 		err = w.problems[slices.Min(slices.Collect(maps.Keys(w.problems)))]
 	}
 	w.handlers.Health(err)
-}
-
-// reconnectBackoff pauses for at most [workqueue.MaxRetry], jitter included.
-func reconnectBackoff() wait.Backoff {
-	return wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt32, Cap: workqueue.MaxRetry / 2}
 }
 
 // explain says what a failed list or watch means for whoever deploys the driver.
