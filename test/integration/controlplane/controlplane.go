@@ -88,7 +88,7 @@ func Start(options Options) (cp *ControlPlane, err error) {
 	cp = &ControlPlane{dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), env: &envtest.Environment{
 		UseExistingCluster:       new(false),
 		BinaryAssetsDirectory:    Assets(),
-		ControlPlane:             envtest.ControlPlane{APIServer: server},
+		ControlPlane:             envtest.ControlPlane{APIServer: server, Etcd: &envtest.Etcd{DataDir: filepath.Join(dir, "etcd")}},
 		ControlPlaneStartTimeout: 2 * time.Minute,
 	}}
 	defer func(started *ControlPlane) {
