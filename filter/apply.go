@@ -34,20 +34,26 @@ func merge(sources ...[]compiledRule) []compiledRule {
 }
 
 // apply is a resourceslice.FilterFunc. All rules see the device as the driver
-// submitted it, so hiding an attribute does not disarm another rule.
-func (s ruleSet) apply(ctx context.Context, pool string, device *resourceapi.Device) (reason string, err error) {
+// submitted it, so hiding an attribute does not disarm another rule. They also
+// all apply to a withheld device, which may stay published.
+func (s ruleSet) apply(ctx context.Context, pool string, device *resourceapi.Device) (reason string, failure error) {
 	input := sync.OnceValues(func() (cel.Device, error) { return celInput(s.driver, device) })
 	var matched []compiledRule
 	for _, rule := range s.rules {
 		if !selects(rule.Pools, pool) || !selects(rule.Nodes, ptr.Deref(device.NodeName, s.node)) {
 			continue
 		}
-		switch matches, err := rule.matches(ctx, input); {
-		case err != nil:
-			return "", fmt.Errorf("rule %q from %s failed: %w", rule.Name, rule.source, err)
-		case matches && rule.Action == ActionWithhold:
-			return fmt.Sprintf("withheld by rule %q from %s", rule.Name, rule.source), nil
-		case matches:
+		matches, err := rule.matches(ctx, input)
+		if err != nil {
+			if failure == nil && reason == "" {
+				failure = fmt.Errorf("rule %q from %s failed: %w", rule.Name, rule.source, err)
+			}
+			// In doubt an attribute is hidden, but no pod is evicted.
+			matches = rule.Action == ActionHideAttribute
+		}
+		if matches && rule.Action == ActionWithhold {
+			reason = cmp.Or(reason, fmt.Sprintf("withheld by rule %q from %s", rule.Name, rule.source))
+		} else if matches {
 			matched = append(matched, rule)
 		}
 	}
@@ -62,7 +68,10 @@ func (s ruleSet) apply(ctx context.Context, pool string, device *resourceapi.Dev
 		delete(device.Attributes, resourceapi.QualifiedName(id))
 		delete(device.Attributes, resourceapi.QualifiedName(s.driver+"/"+id))
 	}
-	return "", nil
+	if failure != nil {
+		return "", failure
+	}
+	return reason, nil
 }
 
 func (r compiledRule) matches(ctx context.Context, input func() (cel.Device, error)) (bool, error) {

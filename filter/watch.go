@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/follow"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -50,7 +51,8 @@ func watched(err error) news {
 	return func(s *source) bool {
 		previous := s.watchErr
 		s.watchErr = err
-		return fmt.Sprint(previous) != fmt.Sprint(err)
+		// The same outage comes in ever new words, and each change runs all rules again.
+		return fmt.Sprint(previous) != fmt.Sprint(err) && !(apiclient.IsOutage(previous) && apiclient.IsOutage(err))
 	}
 }
 

@@ -1,6 +1,7 @@
 package resourceslice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,13 +9,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-	clientworkqueue "k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
-	"github.com/slicekeeper/slicekeeper/internal/handover"
+	"github.com/slicekeeper/slicekeeper/internal/apply"
+	"github.com/slicekeeper/slicekeeper/internal/desired"
+	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/internal/moves"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/reconcile"
+	"github.com/slicekeeper/slicekeeper/internal/status"
 	"github.com/slicekeeper/slicekeeper/internal/validate"
 	"github.com/slicekeeper/slicekeeper/internal/view"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
@@ -23,53 +27,35 @@ import (
 // Controller publishes the ResourceSlices of one driver and one owner. Its
 // methods are safe for concurrent use.
 type Controller struct {
-	options  Options
-	scope    ownership.Scope
-	rules    validate.Rules
-	ownerUID *ownership.UID
-	client   *apiclient.Client
-	prober   *apiclient.Prober
-	view     *view.View
-	watcher  *view.Watcher
-	reports  clientworkqueue.TypedInterface[*report]
+	options Options
+	scope   ownership.Scope
+	rules   validate.Rules
+	view    *view.View
+	watcher *view.Watcher
+	board   *status.Board
+	env     *reconcile.Env
 
 	creates, updates, deletes atomic.Int64
 
-	// listed is closed when the view is filled, done when Start has returned.
-	listed, done chan struct{}
+	// listed is closed when the view is filled, idle when no request can follow,
+	// and done when Start has returned.
+	listed, idle, done chan struct{}
 
-	// mu guards the rest. It is taken before the view's lock, and is never held
-	// during a request or a callback.
-	mu sync.Mutex
-
-	// cancel and queue are set by Start.
+	// mu puts all changes to what is wanted into one order, and guards the rest.
+	// It is never held during a request or a callback.
+	mu          sync.Mutex
+	desired     *desired.Store
+	moves       *moves.Ledger
+	reconcilers map[string]*reconcile.Reconciler
+	// cancel is set by Start, and queue once the view is filled.
 	cancel context.CancelFunc
 	queue  *workqueue.Queue
-	// stopErr is set once the controller has stopped, and says why.
-	stopErr error
-	synced  bool
-	// watchErr is why the view may be out of date.
-	watchErr error
-	// epoch counts reconnections, after which the server may behave differently.
-	epoch uint64
-	// progress is closed and replaced whenever Wait has something new to check.
-	progress chan struct{}
-
-	pools map[string]*poolState
-	// unsettled holds the pools that are not in StatePublished.
-	unsettled sets.Set[*poolState]
-	// revision numbers the submissions that changed something.
-	revision  uint64
-	submitted bool
-	leftovers leftovers
-	// setErr is what was wrong with the last whole set, apart from its pools.
-	setErr error
-	// unremovable holds the pools outside the scope that RemovePool has reported.
-	unremovable []string
-	handovers   *handover.Tracker
-	filter      FilterFunc
-	filterErr   error
 }
+
+var (
+	errNotListed = errors.New("the existing ResourceSlices have not been listed yet")
+	errNoRules   = errors.New("the filter has no rules yet")
+)
 
 // New returns a controller that does nothing until it is started, but already
 // takes submissions. It deletes no pool that it has not been told about until
@@ -79,25 +65,26 @@ func New(options Options) (*Controller, error) {
 	if err := options.validate(true); err != nil {
 		return nil, err
 	}
-	c := &Controller{
-		options:   options.withDefaults(),
-		scope:     options.scope(),
-		rules:     options.rules(),
-		reports:   clientworkqueue.NewTyped[*report](),
-		listed:    make(chan struct{}),
-		done:      make(chan struct{}),
-		progress:  make(chan struct{}),
-		pools:     map[string]*poolState{},
-		unsettled: sets.New[*poolState](),
+	conditions := status.Conditions{Starting: ErrNotStarted}
+	if options.Filter != nil {
+		conditions.NoRules = errNoRules
 	}
-	c.client = apiclient.New(options.KubeClient, c.options.MaxConcurrentWrites)
-	c.prober = apiclient.NewProber(c.client)
-	c.ownerUID = ownership.NewUID(options.Owner, options.KubeClient.CoreV1().Nodes(), !c.client.Fake())
-	c.view = view.New(c.scope, !c.client.Fake())
-	c.watcher = view.NewWatcher(c.view, c.client, view.Handlers{
-		Synced: c.onSynced, Changed: c.onChange, Health: c.onHealth, Connected: c.onConnected, Event: c.options.Hooks.WatchEvent,
+	c := &Controller{
+		options: options.withDefaults(), scope: options.scope(), rules: options.rules(),
+		view: view.New(options.scope()), board: status.New(conditions),
+		listed: make(chan struct{}), idle: make(chan struct{}), done: make(chan struct{}),
+		desired: desired.New(conditions.NoRules), moves: moves.New(), reconcilers: map[string]*reconcile.Reconciler{},
+	}
+	client := apiclient.New(options.KubeClient, c.options.MaxConcurrentWrites)
+	c.watcher = view.NewWatcher(c.view, client, view.Handlers{
+		Synced: c.onListed, Changed: c.onChange, Health: c.onHealth, Connected: c.onConnected, Event: c.options.Hooks.WatchEvent,
 	})
-	c.handovers = handover.New(c.leavingLocked, func(pool string) { c.scheduleLocked(pool, workqueue.Repair) })
+	c.env = &reconcile.Env{
+		Env:   apply.Env{Client: client, View: c.view, Wrote: c.onWrite},
+		Scope: c.scope, Server: &apiclient.Server{}, Refresh: c.watcher.Refresh,
+		Owner:     ownership.NewUID(options.Owner, options.KubeClient.CoreV1().Nodes(), !apiclient.IsFake(options.KubeClient)),
+		SyncDelay: *c.options.SyncDelay, Repaired: c.options.Hooks.Repaired,
+	}
 	if options.Resources != nil {
 		c.Update(options.Resources)
 	}
@@ -118,7 +105,7 @@ func StartController(ctx context.Context, options Options) (*Controller, error) 
 	if err != nil {
 		return nil, err
 	}
-	c.leftovers.grace = true
+	c.desired.SetGrace(true)
 
 	failed := make(chan error, 1)
 	go func() { failed <- c.Start(ctx) }()
@@ -126,10 +113,8 @@ func StartController(ctx context.Context, options Options) (*Controller, error) 
 	case <-c.listed:
 		return c, nil
 	case err := <-failed:
-		c.mu.Lock()
-		defer c.mu.Unlock()
 		if err == nil {
-			err = errors.Join(context.Cause(ctx), c.watchErr)
+			err = errors.Join(context.Cause(ctx), c.board.Conditions().Watch)
 		}
 		return nil, fmt.Errorf("start ResourceSlice controller: %w", err)
 	}
@@ -149,27 +134,29 @@ func (c *Controller) Start(ctx context.Context) error {
 	c.options.Hooks.Started(c)
 	defer c.options.Hooks.Stopped(c)
 
-	var wg sync.WaitGroup
-	filterLoaded := make(chan struct{})
-	wg.Go(func() { c.deliverReports(ctx) })
-	wg.Go(func() { c.runFilter(ctx, sync.OnceFunc(func() { close(filterLoaded) })) })
-	wg.Go(func() {
+	var callbacks, work sync.WaitGroup
+	defer callbacks.Wait()
+	filterLoaded, dutyKnown := make(chan struct{}), make(chan struct{})
+	callbacks.Go(func() { c.board.Deliver(ctx, c.options.ErrorHandler) })
+	callbacks.Go(func() { c.runFilter(ctx, sync.OnceFunc(func() { close(filterLoaded) })) })
+	callbacks.Go(func() { c.followDuty(ctx, sync.OnceFunc(func() { close(dutyKnown) })) })
+	work.Go(func() {
 		if await(ctx, c.listed) && await(ctx, time.After(*c.options.SyncDelay)) {
 			c.endGrace()
 		}
 	})
-	wg.Go(func() {
-		if await(ctx, c.listed) && await(ctx, filterLoaded) {
-			c.dispatch(ctx)
+	work.Go(func() {
+		if await(ctx, c.listed) && await(ctx, filterLoaded) && await(ctx, dutyKnown) {
+			c.queue.Run(ctx, func(pool string, overtaken <-chan struct{}) { c.reconcile(ctx, pool, overtaken) })
 		}
 	})
 	err := c.watcher.Run(ctx)
 
 	cancel()
 	c.markStopped(err)
-	c.queue.ShutDown()
-	c.reports.ShutDown()
-	wg.Wait()
+	c.shutDownQueue()
+	work.Wait()
+	close(c.idle)
 	return err
 }
 
@@ -191,69 +178,50 @@ func (c *Controller) begin(cancel context.CancelFunc) (proceed bool, err error) 
 	switch {
 	case c.cancel != nil:
 		return false, errors.New("the ResourceSlice controller was already started")
-	case c.stopErr != nil: // Stop was faster than the goroutine that calls Start.
+	case c.stopped() != nil: // Stop was faster than the goroutine that calls Start.
 		return false, nil
 	}
-	c.cancel, c.queue = cancel, workqueue.New(c.options.Queue)
+	c.cancel = cancel
+	c.board.Update(func(conditions *status.Conditions) { conditions.Starting = errNotListed })
 	return true, nil
 }
 
 // markStopped returns the function that cancels Start, if that was called.
 func (c *Controller) markStopped(cause error) context.CancelFunc {
+	stopped := ErrStopped
+	if cause != nil {
+		stopped = fmt.Errorf("%w: %w", ErrStopped, cause)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stopErr == nil {
-		c.stopErr = ErrStopped
-		if cause != nil {
-			c.stopErr = fmt.Errorf("%w: %w", ErrStopped, cause)
-		}
-		c.notifyLocked()
-	}
+	c.board.Update(func(conditions *status.Conditions) { conditions.Stopped = cmp.Or(conditions.Stopped, stopped) })
 	return c.cancel
 }
 
-// dispatch syncs queued pools. It takes one only when a worker is free, so that
-// an urgent pool can overtake until the last moment.
-func (c *Controller) dispatch(ctx context.Context) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	workers := make(chan struct{}, c.client.ParallelPools())
-	for {
-		workers <- struct{}{}
-		pool, shutdown := c.queue.Get()
-		if shutdown || ctx.Err() != nil {
-			return
+// stopped returns why the controller has stopped, or nil.
+func (c *Controller) stopped() error { return c.board.Conditions().Stopped }
+
+// shutDownQueue runs after the watcher has ended, which is what sets the queue.
+func (c *Controller) shutDownQueue() {
+	if c.queue != nil {
+		c.queue.ShutDown()
+	} else if c.options.Queue != nil {
+		c.options.Queue.ShutDown()
+	}
+}
+
+func (c *Controller) followDuty(ctx context.Context, known func()) {
+	duty.FromContext(ctx)(ctx, func(d duty.Duty) {
+		defer known()
+		if d.StandBy {
+			d.Withdrawn = nil
 		}
-		wg.Go(func() {
-			defer func() { <-workers }()
-			defer c.queue.Done(pool)
-			c.sync(ctx, pool)
-		})
-	}
-}
-
-// report is a problem on its way to the ErrorHandler.
-type report struct {
-	err error
-	msg string
-}
-
-func (c *Controller) deliverReports(ctx context.Context) {
-	for {
-		r, shutdown := c.reports.Get()
-		if shutdown || ctx.Err() != nil {
-			return
-		}
-		c.options.ErrorHandler(ctx, r.err, r.msg)
-		c.reports.Done(r)
-	}
-}
-
-// reportNew reports err unless it says the same as the previous one.
-func (c *Controller) reportNew(previous, err error, msg string) {
-	if err != nil && (previous == nil || previous.Error() != err.Error()) {
-		c.reports.Add(&report{err, msg})
-	}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.commitLocked(c.desired.SetDuty(d), false)
+		c.board.Update(func(conditions *status.Conditions) { conditions.Withdrawn = d.Withdrawn })
+		c.board.Report("The devices are taken off offer", problemOf(d.Withdrawn))
+	})
 }
 
 func await[T any](ctx context.Context, ch <-chan T) bool {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/status"
 )
 
 var (
@@ -22,7 +23,7 @@ var (
 )
 
 // maxListed bounds the items in an error's text. Its fields hold them all.
-const maxListed = 50
+const maxListed = status.MaxListed
 
 // InvalidError lists all that the local checks found wrong with one pool.
 type InvalidError struct {
@@ -107,7 +108,7 @@ func (e *ConflictError) Error() string {
 }
 
 // MoveError says that devices cannot arrive in a pool, because the pool that
-// they are moving from has failed to give them up.
+// they are moving from has not given them up.
 type MoveError struct {
 	Pool, From string
 	Devices    []string
@@ -131,8 +132,8 @@ func (e *RivalError) Error() string {
 	return fmt.Sprintf("pool %q keeps being changed by another writer, last by %q", e.Pool, e.Manager)
 }
 
-// FeatureGateError says that an inventory uses fields that the server drops,
-// and is published without them.
+// FeatureGateError says that a pool needs fields that the server drops, and is
+// published without them.
 type FeatureGateError struct {
 	Pool string
 	// Gate is the feature gate that has to be turned on.
@@ -144,9 +145,9 @@ type FeatureGateError struct {
 func (e *FeatureGateError) Error() string {
 	text := fmt.Sprintf("pool %q needs the feature gate %s, which is off", e.Pool, e.Gate)
 	if len(e.Withheld) > 0 {
-		text += "; withholding " + list(e.Withheld, ", ")
+		return text + "; withholding " + list(e.Withheld, ", ")
 	}
-	return text
+	return text + "; publishing without the fields that need it"
 }
 
 // FilterError says that devices are withheld because the [Filter] could not

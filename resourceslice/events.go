@@ -1,29 +1,20 @@
 package resourceslice
 
 import (
-	"maps"
-	"slices"
-
+	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/status"
 	"github.com/slicekeeper/slicekeeper/internal/view"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
 
-// onSynced starts work on all that was submitted before the view was filled.
-func (c *Controller) onSynced() {
+// onListed starts work on all that was submitted before the view was filled.
+func (c *Controller) onListed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.synced = true
-	for _, name := range slices.Sorted(maps.Keys(c.pools)) {
-		priority := workqueue.Routine
-		pool := c.pools[name]
-		if newest := plan.Newest(c.ownSlicesLocked(name)); len(newest) > 0 && (!plan.Complete(newest) || pool.input.tainted()) {
-			priority = workqueue.Urgent
-		}
-		c.scheduleLocked(name, priority)
-	}
-	c.claimLeftoversLocked()
-	c.notifyLocked()
+	c.queue = workqueue.New(c.options.Queue, c.env.Client.ParallelPools())
+	c.commitWithLeftoversLocked(c.desired.All(), false)
+	c.board.Update(func(conditions *status.Conditions) { conditions.Starting = nil })
 	close(c.listed)
 }
 
@@ -31,59 +22,47 @@ func (c *Controller) onSynced() {
 func (c *Controller) onChange(change view.Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.synced {
-		return
-	}
-	pool := c.pools[change.Pool]
-	if pool == nil {
-		if !change.Unordered && !c.isLeftoverLocked(change.Pool) {
-			return
-		}
-		pool = c.poolLocked(change.Pool)
-		pool.stray = true
-		c.claimLeftoverLocked(change.Pool)
-	}
-
 	switch {
-	case change.Unordered:
-		pool.relist = true
-	case change.Version <= pool.seen:
-		return
-	default:
-		pool.changed = change.Version
-		c.handovers.Changed(change.Pool)
-	}
-	// During a sync this is usually an echo that outran the reply. The sync
-	// knows when it ends.
-	if !pool.syncing {
-		if !change.Unordered {
-			c.unsettleLocked(pool)
-		}
-		c.scheduleLocked(change.Pool, workqueue.Repair)
+	case c.queue == nil:
+	case c.board.Changed(change.Pool, change.Version):
+		c.scheduleLocked(change.Pool, workqueue.Now())
+	case !c.desired.InGrace() && c.isLeftoverLocked(change.Pool):
+		c.commitLocked(c.desired.Remove(change.Pool, true), false)
 	}
 }
 
 func (c *Controller) onHealth(err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.reportNew(c.watchErr, err, "Watching ResourceSlices failed")
-	c.watchErr = err
-	c.notifyLocked()
+	c.board.Update(func(conditions *status.Conditions) { conditions.Watch = err })
+	c.board.Report("Watching ResourceSlices failed", requestProblem(err))
 }
 
 // onConnected gives pools that depend on the server's configuration another
 // try. Changing it takes a restart, which breaks the watch.
 func (c *Controller) onConnected(connected bool) {
-	c.prober.Suspend(!connected)
-	if !connected {
+	if c.env.Server.SetConnected(connected); !connected {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.epoch++
-	for name, pool := range c.pools {
-		if pool.serverBound || pool.syncing {
-			c.scheduleLocked(name, workqueue.Routine)
-		}
+	for _, name := range c.board.ServerBound() {
+		c.scheduleLocked(name, workqueue.Now())
+	}
+}
+
+var resultLabels = map[apiclient.Outcome]string{
+	apiclient.Done: "success", apiclient.Stale: "stale", apiclient.Refused: "refused", apiclient.Denied: "refused",
+	apiclient.Failed: "error", apiclient.Unknown: "error",
+}
+
+func (c *Controller) onWrite(verb plan.Verb, outcome apiclient.Outcome) {
+	c.options.Hooks.Wrote(string(verb), resultLabels[outcome])
+	switch {
+	case outcome != apiclient.Done:
+	case verb == plan.Create:
+		c.creates.Add(1)
+	case verb == plan.Update:
+		c.updates.Add(1)
+	default:
+		c.deletes.Add(1)
 	}
 }

@@ -103,17 +103,19 @@ func TestADeviceWaitsForALostWriteThatTheViewLacks(t *testing.T) {
 	})
 }
 
-func TestALostCreateOfARemovedPoolOffersNothing(t *testing.T) {
+func TestALostCreateOfARemovedPoolIsDeletedIfItLands(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.loseNextWrite()
-		c := w.start(resourceslice.Options{Resources: fixture.Only("p", fixture.SharedPool(1, 2))})
+		deliver := w.loseNextWrite()
+		c := w.start(resourceslice.Options{})
+		require.NoError(w, c.UpdatePool("p", fixture.SharedPool(1, 2)))
 		w.takeWrites()
 		c.RemovePool("p")
 		require.NoError(w, c.Wait(w.Context()))
-		writes := w.takeWrites()
-		require.Len(w, writes, 2)
-		assert.Empty(w, writes[0].Slice.Spec.Devices)
-		assert.Empty(w, w.Slices())
+		assert.Empty(w, w.takeWrites())
+
+		w.pass(50 * time.Second)
+		require.NoError(w, deliver())
+		assert.Empty(w, w.names("p"))
 	})
 }
 
@@ -213,10 +215,12 @@ func TestADeviceThatCannotBeTaintedIsRemoved(t *testing.T) {
 	})
 }
 
-// dropTaints acts like a server without the feature gate, on slices of one device.
+// dropTaints acts like a server without the feature gate.
 func dropTaints(r memserver.Request) error {
 	if r.Slice != nil {
-		r.Slice.Spec.Devices[0].Taints = nil
+		for i := range r.Slice.Spec.Devices {
+			r.Slice.Spec.Devices[i].Taints = nil
+		}
 	}
 	return nil
 }

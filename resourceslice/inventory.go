@@ -1,25 +1,19 @@
 package resourceslice
 
 import (
-	"cmp"
 	"errors"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/input"
 )
 
 // Inventory is a pool that the library cuts into slices, in whichever layout
 // the server demands. Devices stay in the slice where they are published, so
 // changing, removing or restoring one costs one write.
-//
-// It fails safe. If the server drops taints, devices tainted NoSchedule or
-// NoExecute are withheld. If it drops counters, only partitions that do not
-// overlap are offered. Either is reported as a [FeatureGateError].
 type Inventory struct {
 	// Devices is in order of allocation priority.
 	Devices        []resourceapi.Device
@@ -45,8 +39,9 @@ type Inventory struct {
 
 	// SkipInvalid publishes the valid devices when some are invalid, whether the
 	// local checks or the server find it. The others are listed in the status
-	// and reported to the ErrorHandler, and the pool counts as degraded. By
-	// default one invalid device makes the whole inventory invalid.
+	// and reported to the ErrorHandler, and the pool counts as degraded; see
+	// [Omission] for what becomes of an invalid partition. By default one invalid
+	// device makes the whole inventory invalid.
 	SkipInvalid bool
 }
 
@@ -63,10 +58,10 @@ func ValidateInventory(options Options, name string, inventory Inventory) error 
 		return err
 	}
 	inventory.SkipInvalid = false
-	return errors.Join(checkScope(options.scope(), name), draftInventory(name, inventory).seal(options.rules(), nil).refusal())
+	return errors.Join(checkScope(options.scope(), name), refusal(name, draftInventory(name, inventory).Seal(options.rules(), nil)))
 }
 
-func draftInventory(name string, inventory Inventory) draft {
+func draftInventory(name string, inventory Inventory) input.Draft {
 	all := inventory.Template
 	overlaps := len(all.Devices) > 0 || len(all.SharedCounters) > 0 || all.PerDeviceNodeSelection != nil
 
@@ -76,20 +71,9 @@ func draftInventory(name string, inventory Inventory) draft {
 	}
 
 	d := draftPool(name, Pool{NodeSelector: inventory.NodeSelector, AllNodes: inventory.AllNodes, Generation: inventory.Generation, Slices: []Slice{all}})
-	d.inventory, d.unordered, d.skipInvalid = true, inventory.Unordered, inventory.SkipInvalid
+	d.Inventory, d.Unordered, d.SkipInvalid = true, inventory.Unordered, inventory.SkipInvalid
 	if overlaps {
-		d.malformed = field.Forbidden(field.NewPath("template"), "Devices, SharedCounters and PerDeviceNodeSelection belong in the Inventory itself")
+		d.Malformed = field.Forbidden(field.NewPath("template"), "Devices, SharedCounters and PerDeviceNodeSelection belong in the Inventory itself")
 	}
 	return d
-}
-
-// sortedByName gives an unordered inventory one form, whatever order it came in.
-func sortedByName(all body.Spec) body.Spec {
-	all.Devices = slices.SortedStableFunc(slices.Values(all.Devices), func(a, b resourceapi.Device) int {
-		return cmp.Compare(a.Name, b.Name)
-	})
-	all.SharedCounters = slices.SortedStableFunc(slices.Values(all.SharedCounters), func(a, b resourceapi.CounterSet) int {
-		return cmp.Compare(a.Name, b.Name)
-	})
-	return all
 }

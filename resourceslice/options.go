@@ -67,8 +67,8 @@ type Options struct {
 	// to it but have their own node selection. The default, nil, is all pools.
 	PoolNames []string
 
-	// MaxConcurrentWrites bounds the writes in flight. The client's rate limit
-	// applies on top. The default is 32.
+	// MaxConcurrentWrites bounds the writes in flight, as does the number of
+	// requests that the client's rate limit allows in a second. The default is 32.
 	MaxConcurrentWrites int
 
 	// Filter withholds or changes devices before they are published. Package

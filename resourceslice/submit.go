@@ -8,8 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/slicekeeper/slicekeeper/internal/body"
-	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/desired"
+	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/internal/input"
+	"github.com/slicekeeper/slicekeeper/internal/status"
 )
 
 // PublishResources states the whole set of pools; any other is removed. It
@@ -38,18 +40,15 @@ func (c *Controller) UpdatePool(name string, pool Pool) error {
 // and never submitted to this one. A pool outside Options.PoolNames stays, and is
 // reported to the ErrorHandler.
 func (c *Controller) RemovePool(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if err := checkScope(c.scope, name); err != nil {
 		// Only once, since the handler may answer an InvalidError by removing its pool.
-		if !slices.Contains(c.unremovable, name) && len(c.unremovable) < maxListed {
-			c.unremovable = append(c.unremovable, name)
-			c.reportNew(nil, err, "The pool cannot be removed")
-		}
+		c.board.Report("The pool cannot be removed", problemOf(err))
 		return
 	}
-	c.submitted = true
-	c.removeLocked(name)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.commitLocked(c.desired.Remove(name, false), false)
+	c.board.Update(markSubmitted)
 }
 
 // RemovePoolsExcept states the whole set of pools by name, for drivers that
@@ -58,9 +57,9 @@ func (c *Controller) RemovePool(name string) {
 func (c *Controller) RemovePoolsExcept(names ...string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	wanted := sets.New(names...)
-	c.setErr = nil
-	c.stateWholeSetLocked(wanted.Has, wanted)
+	c.commitWithLeftoversLocked(c.desired.StateWholeSet(sets.New(names...)), false)
+	c.board.Update(markSubmitted)
+	c.setSetErr(nil, false)
 }
 
 // Withdraw removes all of this controller's slices, and waits until they are
@@ -70,7 +69,7 @@ func (c *Controller) RemovePoolsExcept(names ...string) {
 // call it then if another instance may have taken over.
 func (c *Controller) Withdraw(ctx context.Context) error {
 	c.mu.Lock()
-	c.leftovers.grace = false
+	c.desired.SetGrace(false)
 	c.mu.Unlock()
 	c.RemovePoolsExcept()
 	err := c.Wait(ctx)
@@ -81,7 +80,8 @@ func (c *Controller) Withdraw(ctx context.Context) error {
 	if !ran || !errors.Is(err, ErrStopped) {
 		return err
 	}
-	if !await(ctx, c.done) {
+	// Not for the end of Start, which waits for the ErrorHandler that may be calling.
+	if !await(ctx, c.idle) {
 		return context.Cause(ctx)
 	}
 	options := c.options
@@ -92,7 +92,7 @@ func (c *Controller) Withdraw(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	go func() { _ = sweeper.Start(ctx) }()
+	go func() { _ = sweeper.Start(duty.NewContext(ctx, nil)) }()
 	defer sweeper.Stop()
 	return sweeper.Wait(ctx)
 }
@@ -101,97 +101,73 @@ func (c *Controller) Withdraw(ctx context.Context) error {
 // between two of them is seen to leave before it arrives.
 func (c *Controller) submitAll(pools map[string]Pool, errorsReturned bool) error {
 	if err := checkPoolCount(len(pools)); err != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.setSetErrLocked(err, errorsReturned)
+		c.setSetErr(err, errorsReturned)
 		return err
 	}
 
-	names := slices.Sorted(maps.Keys(pools))
-	inputs := make(map[string]*input, len(names))
+	names, inputs := sets.New[string](), make(map[string]*input.Input, len(pools))
 	var outside, invalid []error
-	for _, name := range names {
+	order := slices.Sorted(maps.Keys(pools))
+	for _, name := range order {
 		if err := checkScope(c.scope, name); err != nil {
 			outside = append(outside, err)
 			continue
 		}
-		inputs[name] = draftPool(name, pools[name]).seal(c.rules, c.currentInput(name))
-		invalid = append(invalid, inputs[name].refusal())
+		names.Insert(name)
+		inputs[name] = c.seal(draftPool(name, pools[name]))
+		invalid = append(invalid, refusal(name, inputs[name]))
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stopErr != nil {
-		return c.stopErr
+	if err := c.stopped(); err != nil {
+		return err
 	}
-	c.noteMovesLocked(inputs)
-	for _, name := range names {
+	var changes []desired.Change
+	for _, name := range order {
 		if in := inputs[name]; in != nil {
-			c.installLocked(name, in, errorsReturned)
+			changes = append(changes, c.desired.Submit(name, in)...)
 		}
 	}
-	c.stateWholeSetLocked(func(name string) bool { return inputs[name] != nil }, nil)
-	c.setSetErrLocked(errors.Join(outside...), errorsReturned)
+	c.commitWithLeftoversLocked(append(changes, c.desired.StateWholeSet(names)...), errorsReturned)
+	c.board.Update(markSubmitted)
+	c.setSetErr(errors.Join(outside...), errorsReturned)
 	return errors.Join(append(outside, invalid...)...)
 }
 
-func (c *Controller) setSetErrLocked(err error, errorsReturned bool) {
-	if !errorsReturned {
-		c.reportNew(c.setErr, err, "Some pools cannot be published")
-	}
-	c.setErr = err
-}
-
-func (c *Controller) submitOne(d draft) error {
-	if err := checkScope(c.scope, d.name); err != nil {
+func (c *Controller) submitOne(d input.Draft) error {
+	if err := checkScope(c.scope, d.Pool); err != nil {
 		return err
 	}
-	in := d.seal(c.rules, c.currentInput(d.name))
+	in := c.seal(d)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stopErr != nil {
-		return c.stopErr
-	}
-	if err := checkPoolCount(len(c.pools) + 1); err != nil && c.pools[d.name] == nil {
+	if err := c.stopped(); err != nil {
 		return err
 	}
-	c.installLocked(d.name, in, true)
-	return in.refusal()
+	if err := checkPoolCount(c.desired.Len() + 1); err != nil && !c.desired.Has(d.Pool) {
+		return err
+	}
+	c.commitLocked(c.desired.Submit(d.Pool, in), true)
+	c.board.Update(markSubmitted)
+	return refusal(d.Pool, in)
 }
 
-func (c *Controller) currentInput(name string) *input {
+// seal does its work without the lock.
+func (c *Controller) seal(d input.Draft) *input.Input {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if pool := c.pools[name]; pool != nil {
-		return pool.input
-	}
-	return nil
+	previous := c.desired.Input(d.Pool)
+	c.mu.Unlock()
+	return d.Seal(c.rules, previous)
 }
 
-func (c *Controller) installLocked(name string, in *input, errorsReturned bool) {
-	c.submitted = true
-	pool := c.poolLocked(name)
-	previous := pool.input
-	taints, taintsChanged := pool.taints.afterSubmission(in)
-	if in == previous && !taintsChanged {
-		return
-	}
+func markSubmitted(conditions *status.Conditions) { conditions.Submitted = true }
 
-	priority := workqueue.Routine
-	if previous != nil {
-		// The stored generation may be well ahead of the driver's, so a raise
-		// counts even if it does not overtake it.
-		pool.atomic = pool.atomic || in.generation > previous.generation && !previous.unread
-		if in.health != previous.health || body.CountDevices(in.bodies) < body.CountDevices(previous.bodies) {
-			priority = workqueue.Urgent
-		}
-	} else if in.tainted() && len(c.ownSlicesLocked(name)) > 0 {
-		priority = workqueue.Urgent
+// setSetErr records what is wrong with a whole set, apart from its pools.
+func (c *Controller) setSetErr(err error, returned bool) {
+	c.board.Update(func(conditions *status.Conditions) { conditions.Set = err })
+	if !returned || err == nil {
+		c.board.Report("Some pools cannot be published", problemOf(err))
 	}
-	pool.input, pool.taints, pool.removed, pool.stray = in, taints, false, false
-	if errorsReturned && in.invalid != nil {
-		pool.reported = in.invalid
-	}
-	c.reviseLocked(pool, priority)
 }

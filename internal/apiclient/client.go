@@ -20,39 +20,59 @@ const RequestTimeout = 30 * time.Second
 // qpsPerPool is the part of a rate limit that one pool at a time can use up.
 const qpsPerPool = 5
 
+// sliceAPI is the part of client-go's ResourceSlice client that the library uses.
+type sliceAPI interface {
+	List(context.Context, metav1.ListOptions) (*resourceapi.ResourceSliceList, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+	Create(context.Context, *resourceapi.ResourceSlice, metav1.CreateOptions) (*resourceapi.ResourceSlice, error)
+	Update(context.Context, *resourceapi.ResourceSlice, metav1.UpdateOptions) (*resourceapi.ResourceSlice, error)
+	Delete(context.Context, string, metav1.DeleteOptions) error
+}
+
 // Client reaches ResourceSlices in whichever API version is served.
 type Client struct {
-	dra  *draclient.Client
-	rest *rest.RESTClient
-	// slots bounds the writes in flight.
+	api sliceAPI
+	// qps is zero without a rate limit.
+	qps float64
+	// slots bounds the writes and dry runs in flight.
 	slots chan struct{}
-	// fakeEvents is the channel of a fake clientset's watch.
-	fakeEvents atomic.Pointer[<-chan watch.Event]
+
+	writes, dryRuns atomic.Uint64
+}
+
+// IsFake reports whether a clientset is client-go's fake, which has no server behind it.
+func IsFake(clientset kubernetes.Interface) bool { return restClient(clientset) == nil }
+
+func restClient(clientset kubernetes.Interface) *rest.RESTClient {
+	client, _ := draclient.New(clientset).RESTClient().(*rest.RESTClient)
+	return client
 }
 
 // New returns a client with at most maxWrites writes in flight.
 func New(clientset kubernetes.Interface, maxWrites int) *Client {
-	c := &Client{dra: draclient.New(clientset)}
-	c.rest, _ = c.dra.RESTClient().(*rest.RESTClient)
-	if c.Fake() {
-		maxWrites = 1 // See awaitFakeWatch.
+	c := &Client{api: draclient.New(withoutRetries(clientset)).ResourceSlices()}
+	if IsFake(clientset) {
+		c.api = newFakeAdapter(c.api)
+	} else if limiter := restClient(clientset).GetRateLimiter(); limiter != nil {
+		// Requests wait in the limiter in order of arrival, so bad news would
+		// have to wait behind any more than it lets through in a second.
+		c.qps = float64(limiter.QPS())
+		maxWrites = max(1, int(min(c.qps, float64(maxWrites))))
 	}
 	c.slots = make(chan struct{}, maxWrites)
 	return c
 }
 
-// Fake reports whether this is client-go's fake clientset. That one ignores
-// selectors and preconditions, sets no resource versions, and stores dry runs.
-func (c *Client) Fake() bool { return c.rest == nil }
+// Batch returns how many writes can be in flight.
+func (c *Client) Batch() int { return cap(c.slots) }
 
-// ParallelPools returns how many pools to work on at once. Requests wait in the
-// rate limiter in order of arrival, so sending more than it lets through would
-// only put urgent work behind them and leave several pools half-written.
+// ParallelPools returns how many pools to work on at once. More than a rate
+// limit can serve would only leave several pools half-written.
 func (c *Client) ParallelPools() int {
-	if limiter := c.rest.GetRateLimiter(); limiter != nil {
-		return max(1, int(min(limiter.QPS()/qpsPerPool, float32(cap(c.slots)))))
+	if c.qps > 0 {
+		return max(1, int(min(c.qps/qpsPerPool, float64(c.Batch()))))
 	}
-	return cap(c.slots)
+	return c.Batch()
 }
 
 // RefillTime returns how long the rate limiter needs, after some dry runs, to let
@@ -60,14 +80,12 @@ func (c *Client) ParallelPools() int {
 // this assumes the customary twice its rate. With that burst, waiting does not
 // delay the last write; with a larger one, it wastes at most two seconds.
 func (c *Client) RefillTime(dryRuns, writes int) time.Duration {
-	limiter := c.rest.GetRateLimiter()
-	if limiter == nil || limiter.QPS() < 1 {
+	if c.qps < 1 {
 		return 0
 	}
-	qps := float64(limiter.QPS())
-	burst := 2 * qps
+	burst := 2 * c.qps
 	missing := min(float64(writes), burst) - max(0, burst-float64(dryRuns))
-	return time.Duration(max(0, missing) / qps * float64(time.Second))
+	return time.Duration(max(0, missing) / c.qps * float64(time.Second))
 }
 
 // List returns the current slices. It never accepts a cached answer, which may
@@ -76,32 +94,31 @@ func (c *Client) RefillTime(dryRuns, writes int) time.Duration {
 func (c *Client) List(ctx context.Context, selector string) (*resourceapi.ResourceSliceList, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*RequestTimeout)
 	defer cancel()
-	return c.dra.ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: selector})
+	return c.api.List(ctx, metav1.ListOptions{FieldSelector: selector})
 }
 
 // Watch starts a watch.
 func (c *Client) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	w, err := c.dra.ResourceSlices().Watch(ctx, options)
-	if err == nil && c.Fake() {
-		c.fakeEvents.Store(new(w.ResultChan()))
-	}
-	return w, err
+	return c.api.Watch(ctx, options)
 }
 
-// awaitFakeWatch keeps writes from outrunning a fake watch, which panics when it is full.
-func (c *Client) awaitFakeWatch(ctx context.Context) {
-	for ctx.Err() == nil {
-		if events := c.fakeEvents.Load(); events == nil || len(*events) <= cap(*events)/4 {
-			return
-		}
-		time.Sleep(time.Millisecond)
+// Acquire waits for the right to one write or dry run, unless ctx ends first.
+func (c *Client) Acquire(ctx context.Context) (release func(), err error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	select {
+	case c.slots <- struct{}{}:
+		return func() { <-c.slots }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 }
 
 // Create creates a slice, or with dryRun only asks what would be stored.
 func (c *Client) Create(ctx context.Context, slice *resourceapi.ResourceSlice, dryRun bool) (stored *resourceapi.ResourceSlice, err error) {
-	err = c.write(ctx, func(ctx context.Context) (err error) {
-		stored, err = c.dra.ResourceSlices().Create(ctx, slice, metav1.CreateOptions{DryRun: dryRunOption(dryRun)})
+	err = c.write(ctx, dryRun, func(ctx context.Context) (err error) {
+		stored, err = c.api.Create(ctx, slice, metav1.CreateOptions{DryRun: dryRunOption(dryRun)})
 		return err
 	})
 	return stored, err
@@ -109,8 +126,8 @@ func (c *Client) Create(ctx context.Context, slice *resourceapi.ResourceSlice, d
 
 // Update updates a slice, or with dryRun only asks what would be stored.
 func (c *Client) Update(ctx context.Context, slice *resourceapi.ResourceSlice, dryRun bool) (stored *resourceapi.ResourceSlice, err error) {
-	err = c.write(ctx, func(ctx context.Context) (err error) {
-		stored, err = c.dra.ResourceSlices().Update(ctx, slice, metav1.UpdateOptions{DryRun: dryRunOption(dryRun)})
+	err = c.write(ctx, dryRun, func(ctx context.Context) (err error) {
+		stored, err = c.api.Update(ctx, slice, metav1.UpdateOptions{DryRun: dryRunOption(dryRun)})
 		return err
 	})
 	return stored, err
@@ -118,26 +135,31 @@ func (c *Client) Update(ctx context.Context, slice *resourceapi.ResourceSlice, d
 
 // Delete deletes exactly the given version of a slice.
 func (c *Client) Delete(ctx context.Context, slice metav1.ObjectMeta) error {
-	return c.write(ctx, func(ctx context.Context) error {
-		return c.dra.ResourceSlices().Delete(ctx, slice.Name, metav1.DeleteOptions{
+	return c.write(ctx, false, func(ctx context.Context) error {
+		return c.api.Delete(ctx, slice.Name, metav1.DeleteOptions{
 			Preconditions: &metav1.Preconditions{UID: &slice.UID, ResourceVersion: &slice.ResourceVersion},
 		})
 	})
 }
 
-func (c *Client) write(ctx context.Context, request func(context.Context) error) error {
-	select {
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
-		c.awaitFakeWatch(ctx)
-	case <-ctx.Done():
+// Passed counts the writes, or the dry runs, that have succeeded in any pool.
+func (c *Client) Passed(dryRun bool) uint64 { return c.counter(dryRun).Load() }
+
+func (c *Client) counter(dryRun bool) *atomic.Uint64 {
+	if dryRun {
+		return &c.dryRuns
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
+	return &c.writes
+}
+
+func (c *Client) write(ctx context.Context, dryRun bool, request func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	return request(ctx)
+	err := request(ctx)
+	if err == nil {
+		c.counter(dryRun).Add(1)
+	}
+	return err
 }
 
 func dryRunOption(dryRun bool) []string {

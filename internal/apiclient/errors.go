@@ -1,13 +1,22 @@
 package apiclient
 
 import (
+	"context"
 	"errors"
+	"net"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/feature"
 )
 
 // Outcome is what became of a write.
@@ -22,8 +31,17 @@ const (
 	Failed
 	// Unknown means that it may have been stored, or may be yet.
 	Unknown
-	// Refused means that sending it again will not help soon.
+	// Denied means that the client lacks a right, whatever it sends.
+	Denied
+	// Refused means that sending the same content again will not help soon.
 	Refused
+)
+
+var (
+	// Admission webhooks and policies may answer 403, as the authorizer does.
+	admissionDenial = regexp.MustCompile(`denied (the )?request`)
+	// The server passes on the size limits of etcd and of its gRPC client as a 500.
+	tooLarge = regexp.MustCompile(`etcdserver: request is too large|message larger than max`)
 )
 
 // Classify returns the outcome that an error stands for.
@@ -33,7 +51,9 @@ func Classify(err error) Outcome {
 		return Done
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err), apierrors.IsNotFound(err):
 		return Stale
-	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
+	case apierrors.IsForbidden(err) && !admissionDenial.MatchString(err.Error()):
+		return Denied
+	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err), tooLarge.MatchString(err.Error()):
 		return Refused
 	case apierrors.IsTooManyRequests(err), apierrors.IsUnauthorized(err), utilnet.IsConnectionRefused(err):
 		return Failed
@@ -42,30 +62,68 @@ func Classify(err error) Outcome {
 	}
 }
 
+// IsOutage reports whether an error says that the server is unreachable, slow,
+// overloaded or broken. One outage shows in many ways, and in ever new words.
+func IsOutage(err error) bool {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		return status.Status().Code >= 500 || apierrors.IsTooManyRequests(err)
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, context.DeadlineExceeded)
+}
+
 // RetryAfter returns the pause that the server asked for, or zero.
 func RetryAfter(err error) time.Duration {
 	seconds, _ := apierrors.SuggestsClientDelay(err)
 	return time.Duration(seconds) * time.Second
 }
 
-var deviceField = regexp.MustCompile(`^spec\.devices\[(\d+)\]`)
-
-// BlamedDevices maps the devices that a rejection points at to what it says
-// about them. Devices holds the names in the slice that was sent.
-func BlamedDevices(err error, devices []string) map[string]string {
+func causes(err error) []metav1.StatusCause {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) || status.Status().Details == nil {
 		return nil
 	}
-	blamed := map[string]string{}
-	for _, cause := range status.Status().Details.Causes {
-		match := deviceField.FindStringSubmatch(cause.Field)
-		if match == nil {
-			continue
-		}
-		if i, err := strconv.Atoi(match[1]); err == nil && i < len(devices) {
-			blamed[devices[i]] = "device" + cause.Field[len(match[0]):] + ": " + cause.Message
+	return status.Status().Details.Causes
+}
+
+var deviceField = regexp.MustCompile(`^spec\.devices\[(\d+)\]`)
+
+// locate returns the position of the device that a cause is about, and the rest of its path.
+func locate(cause metav1.StatusCause, sent body.Body) (position int, path string, ok bool) {
+	match := deviceField.FindStringSubmatch(cause.Field)
+	if match == nil {
+		return 0, "", false
+	}
+	position, err := strconv.Atoi(match[1])
+	return position, cause.Field[len(match[0]):], err == nil && position < len(sent.Devices())
+}
+
+// BlamedDevices returns what a refusal says about single devices, by their
+// position in the slice that was sent.
+func BlamedDevices(err error, sent body.Body) map[int]string {
+	blamed := map[int]string{}
+	for _, cause := range causes(err) {
+		if position, path, ok := locate(cause, sent); ok {
+			blamed[position] = "device" + path + ": " + cause.Message
 		}
 	}
 	return blamed
+}
+
+// BlamedGates returns the feature gates that a refusal shows to be off. The
+// server drops their fields first, and then misses the value that they gave.
+func BlamedGates(err error, sent body.Body) (off feature.Set) {
+	for _, cause := range causes(err) {
+		if cause.Field == "spec" && cause.Type == metav1.CauseTypeFieldValueRequired && ptr.Deref(sent.Header().PerDeviceNodeSelection, false) {
+			off |= feature.PartitionableDevices
+		}
+		position, path, ok := locate(cause, sent)
+		name, isAttribute := strings.CutPrefix(path, ".attributes[")
+		if name, whole := strings.CutSuffix(name, "]"); ok && isAttribute && whole &&
+			feature.IsList(sent.Devices()[position].Decode().Attributes[resourceapi.QualifiedName(name)]) {
+			off |= feature.ListAttributes
+		}
+	}
+	return off
 }

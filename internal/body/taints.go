@@ -14,27 +14,37 @@ import (
 // spelling of a quantity, a taint's defaulted time and its fractions of a second.
 var Semantic = func() conversion.Equalities {
 	equalities := equality.Semantic.Copy()
-	utilruntime.Must(equalities.AddFunc(func(a, b resourceapi.DeviceTaint) bool {
-		if !SameTaint(a, b) {
-			return false
-		}
-		return a.TimeAdded == nil || b.TimeAdded == nil || a.TimeAdded.Sub(b.TimeAdded.Time).Abs() <= time.Second
-	}))
+	utilruntime.Must(equalities.AddFunc(equivalentTaints))
 	return equalities
 }()
+
+func equivalentTaints(a, b resourceapi.DeviceTaint) bool {
+	return SameTaint(a, b) && (a.TimeAdded == nil || b.TimeAdded == nil || a.TimeAdded.Sub(b.TimeAdded.Time).Abs() <= time.Second)
+}
 
 // SameTaint reports whether two taints differ at most in when they were added.
 func SameTaint(a, b resourceapi.DeviceTaint) bool {
 	a.TimeAdded, b.TimeAdded = nil, nil
-	return Equal(a, b)
+	return a == b
 }
 
 // Equal is the API machinery's semantic comparison, typed.
 func Equal[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
 
-// Blocks reports whether a taint keeps new pods off its device.
+// Blocks reports whether a taint is meant to keep new pods off its device. One
+// with a misspelt effect is.
 func Blocks(taint resourceapi.DeviceTaint) bool {
-	return taint.Effect == resourceapi.DeviceTaintEffectNoSchedule || taint.Effect == resourceapi.DeviceTaintEffectNoExecute
+	return taint.Effect != "" && taint.Effect != resourceapi.DeviceTaintEffectNone
+}
+
+// Evicts reports whether a taint ends the pods that have its device.
+func Evicts(taint resourceapi.DeviceTaint) bool {
+	return taint.Effect == resourceapi.DeviceTaintEffectNoExecute
+}
+
+// HasTaint reports whether the taints include one, whenever it was added.
+func HasTaint(taints []resourceapi.DeviceTaint, taint resourceapi.DeviceTaint) bool {
+	return slices.ContainsFunc(taints, func(other resourceapi.DeviceTaint) bool { return SameTaint(other, taint) })
 }
 
 // SetTaint adds a taint, replacing one of the same key and effect. It may

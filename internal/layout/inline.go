@@ -2,6 +2,7 @@ package layout
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -17,22 +18,18 @@ const (
 )
 
 // load is what counts against those limits.
-type load struct{ devices, counters, consumed int }
+type load struct{ devices, counters, consumed, bytes int }
 
 func (l load) plus(other load) load {
-	return load{l.devices + other.devices, l.counters + other.counters, l.consumed + other.consumed}
+	return load{l.devices + other.devices, l.counters + other.counters, l.consumed + other.consumed, l.bytes + other.bytes}
 }
 
-func (l load) fits(maxDevices int) bool {
-	return l.devices <= maxDevices && l.counters <= inlineMaxCounters && l.consumed <= inlineMaxConsumed
+func (l load) fits(maxDevices, maxBytes int) bool {
+	return l.devices <= maxDevices && l.counters <= inlineMaxCounters && l.consumed <= inlineMaxConsumed && l.bytes <= maxBytes
 }
 
-func deviceLoad(device resourceapi.Device) load {
-	l := load{devices: 1}
-	for _, consumption := range device.ConsumesCounters {
-		l.consumed += len(consumption.Counters)
-	}
-	return l
+func deviceLoad(device body.Device) load {
+	return load{devices: 1, consumed: device.Consumed(), bytes: device.Size()}
 }
 
 // unit is a group of devices and counter sets that has to share a slice.
@@ -41,29 +38,31 @@ type unit struct {
 	load
 }
 
-func (u unit) tooBig() bool { return !u.fits(resourceapi.ResourceSliceMaxDevices) }
+func (u unit) tooBig() bool {
+	return len(u.sets) > 0 && !u.fits(resourceapi.ResourceSliceMaxDevices, MaxBytes)
+}
 
 // cutInline keeps each counter set with its consumers. It keeps the order too,
 // unless devices are so interleaved that no legal cut does. The schedulers of
 // those releases take slices in no particular order, so only the order within a
 // slice has an effect, and that is always kept.
-func cutInline(all body.Spec) (placement, error) {
+func cutInline(all Inventory) (placement, error) {
 	units := connect(all)
 	if i := slices.IndexFunc(units, unit.tooBig); i >= 0 {
 		u := units[i]
 		return placement{}, fmt.Errorf("this server needs counter set %q in one slice with everything linked to it: "+
-			"that is %d devices, %d counters and %d consumed counters, where a slice holds %d, %d and %d",
-			all.SharedCounters[u.sets[0]].Name, len(u.devices), u.counters, u.consumed,
-			resourceapi.ResourceSliceMaxDevices, inlineMaxCounters, inlineMaxConsumed)
+			"that is %d devices, %d counters, %d consumed counters and %d bytes, where a slice holds %d, %d, %d and %d",
+			all.SharedCounters[u.sets[0]].Name, len(u.devices), u.counters, u.consumed, u.bytes,
+			resourceapi.ResourceSliceMaxDevices, inlineMaxCounters, inlineMaxConsumed, MaxBytes)
 	}
 	if runs := mergeInterleaved(units); !slices.ContainsFunc(runs, unit.tooBig) {
 		units = runs
 	}
 
 	p := newPlacement(all, 1)
-	var current load
+	current, limit := load{}, all.deviceBytes()
 	for _, u := range units {
-		if current != (load{}) && !current.plus(u.load).fits(roomy) {
+		if current != (load{}) && !current.plus(u.load).fits(roomy, limit) {
 			p.count, current = p.count+1, load{}
 		}
 		current = current.plus(u.load)
@@ -79,7 +78,7 @@ func cutInline(all body.Spec) (placement, error) {
 
 // connect groups what counters link, in order of first device. Counter sets
 // that nothing consumes come last.
-func connect(all body.Spec) []unit {
+func connect(all Inventory) []unit {
 	setIndex := map[string]int{}
 	parent := make([]int, len(all.SharedCounters))
 	for i, set := range all.SharedCounters {
@@ -93,8 +92,8 @@ func connect(all body.Spec) []unit {
 		return i
 	}
 	for _, device := range all.Devices {
-		for _, consumption := range device.ConsumesCounters {
-			parent[root(consumption.CounterSet)] = root(device.ConsumesCounters[0].CounterSet)
+		for _, set := range device.CounterSets() {
+			parent[root(set)] = root(device.CounterSets()[0])
 		}
 	}
 
@@ -107,11 +106,11 @@ func connect(all body.Spec) []unit {
 		return &units[byRoot[root(set)]]
 	}
 	for i, device := range all.Devices {
-		if !body.ConsumesCounters(device) {
+		if !device.IsPartition() {
 			units = append(units, unit{devices: []int{i}, load: deviceLoad(device)})
 			continue
 		}
-		u := unitOf(device.ConsumesCounters[0].CounterSet)
+		u := unitOf(device.CounterSets()[0])
 		u.devices, u.load = append(u.devices, i), u.plus(deviceLoad(device))
 	}
 	for i, set := range all.SharedCounters {
@@ -139,20 +138,16 @@ func mergeInterleaved(units []unit) []unit {
 	return runs
 }
 
-func legalInline(spec body.Spec) bool {
+func legalInline(b body.Body) bool {
 	var total load
-	present := map[string]bool{}
-	for _, set := range spec.SharedCounters {
-		present[set.Name] = true
+	for _, set := range b.Header().SharedCounters {
 		total.counters += len(set.Counters)
 	}
-	for _, device := range spec.Devices {
+	for _, device := range b.Devices() {
 		total = total.plus(deviceLoad(device))
-		for _, consumption := range device.ConsumesCounters {
-			if !present[consumption.CounterSet] {
-				return false
-			}
+		if slices.ContainsFunc(device.CounterSets(), func(set string) bool { return !slices.Contains(b.CounterSets(), set) }) {
+			return false
 		}
 	}
-	return total.fits(resourceapi.ResourceSliceMaxDevices)
+	return total.fits(resourceapi.ResourceSliceMaxDevices, math.MaxInt)
 }

@@ -17,26 +17,24 @@ type prior struct {
 
 type seat struct{ slice, position int }
 
-func index(published []*body.Body, withSets bool) prior {
+func index(published []*body.Body) prior {
 	p := prior{slices: published, devices: map[string]seat{}, sets: map[string]seat{}}
 	for i, b := range published {
 		if b == nil {
 			continue
 		}
-		for j, name := range b.Devices() {
-			p.devices[name] = seat{i, j}
+		for j, device := range b.Devices() {
+			p.devices[device.Name] = seat{i, j}
 		}
-		if withSets {
-			for j, set := range b.Decode().SharedCounters {
-				p.sets[set.Name] = seat{i, j}
-			}
+		for j, name := range b.CounterSets() {
+			p.sets[name] = seat{i, j}
 		}
 	}
 	return p
 }
 
 // agrees reports whether a placement leaves the devices of existing slices as they are.
-func (p prior) agrees(all body.Spec, other placement) bool {
+func (p prior) agrees(all Inventory, other placement) bool {
 	if other.count != len(p.slices) {
 		return false
 	}
@@ -52,7 +50,7 @@ func (p prior) agrees(all body.Spec, other placement) bool {
 // keeper finds room for newcomers around what is published.
 type keeper struct {
 	placement
-	all    body.Spec
+	all    Inventory
 	before prior
 	inline bool
 	// devicesIn and setsIn count what each slice holds so far.
@@ -61,7 +59,7 @@ type keeper struct {
 
 // keep returns a placement that moves nothing, if it finds one. The caller has
 // to check it against the server's limits.
-func keep(all body.Spec, before prior, inline, inOrder bool) (placement, bool) {
+func keep(all Inventory, before prior, inline, inOrder bool) (placement, bool) {
 	count := len(before.slices)
 	k := keeper{
 		placement: newPlacement(all, count), all: all, before: before, inline: inline,
@@ -75,8 +73,8 @@ func keep(all body.Spec, before prior, inline, inOrder bool) (placement, bool) {
 	for i, device := range all.Devices {
 		if s, ok := before.devices[device.Name]; ok {
 			k.placeDevice(i, s.slice)
-		} else if inline && body.ConsumesCounters(device) {
-			if s, ok := before.sets[device.ConsumesCounters[0].CounterSet]; ok {
+		} else if inline && device.IsPartition() {
+			if s, ok := before.sets[device.CounterSets()[0]]; ok {
 				k.placeDevice(i, s.slice)
 			}
 		}
@@ -115,8 +113,8 @@ func (k *keeper) placeSetsApart() bool {
 func (k *keeper) placeSetsInline() {
 	consumer := map[string]int{}
 	for i, device := range slices.Backward(k.all.Devices) {
-		for _, consumption := range device.ConsumesCounters {
-			consumer[consumption.CounterSet] = k.devices[i]
+		for _, set := range device.CounterSets() {
+			consumer[set] = k.devices[i]
 		}
 	}
 	for i, set := range k.all.SharedCounters {

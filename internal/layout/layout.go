@@ -13,10 +13,30 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/feature"
 )
 
-// roomy is as full as we make a slice: any fuller, and it could not take a taint.
-const roomy = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
+const (
+	// roomy is as full as we make a slice: any fuller, and it could not take a taint.
+	roomy = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
+	// roomyBytes is as large as we make one. It can grow, and as JSON it still
+	// fits the server's limit of 3 MiB for a request.
+	roomyBytes = 768 << 10
+	// MaxBytes is the largest content that fits, with its metadata, into the
+	// 1.5 MiB that etcd takes by default. A dry run does not reach etcd.
+	MaxBytes = 1400 << 10
+)
+
+// Inventory is a pool that has yet to be cut.
+type Inventory struct {
+	Devices        []body.Device
+	SharedCounters []resourceapi.CounterSet
+	// Common holds the fields that go into every slice.
+	Common body.Spec
+}
+
+// deviceBytes returns how much of a new slice is left for devices.
+func (all Inventory) deviceBytes() int { return min(roomyBytes, MaxBytes-all.Common.Size()) }
 
 // Options says what the server demands and the driver allows.
 type Options struct {
@@ -35,7 +55,7 @@ type placement struct {
 
 const homeless = -1
 
-func newPlacement(all body.Spec, count int) placement {
+func newPlacement(all Inventory, count int) placement {
 	return placement{
 		count:   count,
 		devices: slices.Repeat([]int{homeless}, len(all.Devices)),
@@ -43,10 +63,9 @@ func newPlacement(all body.Spec, count int) placement {
 	}
 }
 
-// Cut lays out a valid inventory, given as one oversized spec whose other fields
-// go into every slice. Published has an entry for each slice of the pool's
-// newest generation, which is nil if that slice is missing.
-func Cut(all body.Spec, published []*body.Body, options Options) ([]body.Spec, error) {
+// Cut lays out a valid inventory. Published has an entry for each slice of the
+// pool's newest generation, which is nil if that slice is missing.
+func Cut(all Inventory, published []*body.Body, options Options) ([]body.Body, error) {
 	fresh := cutSplit(all)
 	if options.Inline {
 		var err error
@@ -58,48 +77,59 @@ func Cut(all body.Spec, published []*body.Body, options Options) ([]body.Spec, e
 		return build(all, fresh, prior{}, false), nil
 	}
 
-	before := index(published, len(all.SharedCounters) > 0)
+	before := index(published)
 	if slices.Contains(published, nil) && before.agrees(all, fresh) {
 		// This is the cut that was being written, so finish it.
 		return build(all, fresh, before, options.Unordered), nil
 	}
 	inOrder := !options.Unordered && slices.IsSorted(fresh.devices)
 	if kept, ok := keep(all, before, options.Inline, inOrder); ok {
-		if specs := build(all, kept, before, options.Unordered); !slices.ContainsFunc(specs, options.illegal) {
-			return specs, nil
+		if bodies := build(all, kept, before, options.Unordered); !slices.ContainsFunc(bodies, options.illegal) {
+			return bodies, nil
 		}
 	}
 	return build(all, fresh, prior{}, false), nil
 }
 
 // cutSplit puts the counter sets first, and spreads the devices evenly so that
-// every slice has a share of the spare room.
-func cutSplit(all body.Spec) placement {
+// every slice has a share of the spare room. Large devices take more slices.
+func cutSplit(all Inventory) placement {
 	setSlices := ceilDiv(len(all.SharedCounters), resourceapi.ResourceSliceMaxCounterSets)
 	deviceSlices := ceilDiv(len(all.Devices), roomy)
 	p := newPlacement(all, max(1, setSlices+deviceSlices))
 	for i := range p.sets {
 		p.sets[i] = i / resourceapi.ResourceSliceMaxCounterSets
 	}
-	for i := range p.devices {
-		p.devices[i] = setSlices + i*deviceSlices/len(p.devices)
+	extra, size, limit := 0, 0, all.deviceBytes()
+	for i, device := range all.Devices {
+		p.devices[i] = setSlices + extra + i*deviceSlices/len(p.devices)
+		switch {
+		case i == 0 || p.devices[i] != p.devices[i-1]:
+			size = 0
+		case size+device.Size() > limit:
+			extra, size = extra+1, 0
+			p.devices[i]++
+		}
+		size += device.Size()
 	}
+	p.count += extra
 	return p
 }
 
-func build(all body.Spec, p placement, before prior, unordered bool) []body.Spec {
+func build(all Inventory, p placement, before prior, unordered bool) []body.Body {
 	devices := distribute(all.Devices, p.devices, p.count)
 	sets := distribute(all.SharedCounters, p.sets, p.count)
-	specs := make([]body.Spec, p.count)
-	for i := range specs {
+	bodies := make([]body.Body, p.count)
+	for i := range bodies {
 		if unordered {
-			sortAsPublished(devices[i], before.devices, func(d resourceapi.Device) string { return d.Name })
+			sortAsPublished(devices[i], before.devices, func(d body.Device) string { return d.Name })
 		}
 		sortAsPublished(sets[i], before.sets, func(s resourceapi.CounterSet) string { return s.Name })
-		specs[i] = body.WithDevices(all, devices[i])
-		specs[i].SharedCounters = sets[i]
+		header := all.Common
+		header.SharedCounters = sets[i]
+		bodies[i] = body.Assemble(header, devices[i])
 	}
-	return specs
+	return bodies
 }
 
 func distribute[T any](items []T, homes []int, count int) [][]T {
@@ -121,25 +151,40 @@ func sortAsPublished[T any](items []T, seats map[string]seat, name func(T) strin
 	slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(position(a), position(b)) })
 }
 
-func (o Options) illegal(spec body.Spec) bool {
+func (o Options) illegal(b body.Body) bool {
+	devices, sets := len(b.Devices()), len(b.CounterSets())
+	if b.Size() > MaxBytes && devices > 1 {
+		return true
+	}
 	if o.Inline {
-		return !legalInline(spec)
+		return !legalInline(b)
 	}
 	limit := resourceapi.ResourceSliceMaxDevices
-	if len(spec.Devices) > roomy && slices.ContainsFunc(spec.Devices, lowersLimit) {
+	if slices.ContainsFunc(b.Devices(), lowersLimit) {
 		limit = roomy
 	}
-	return len(spec.Devices) > limit || len(spec.SharedCounters) > resourceapi.ResourceSliceMaxCounterSets ||
-		len(spec.Devices) > 0 && len(spec.SharedCounters) > 0
+	return devices > limit || sets > resourceapi.ResourceSliceMaxCounterSets || devices > 0 && sets > 0
 }
 
-func lowersLimit(device resourceapi.Device) bool {
-	for _, a := range device.Attributes {
-		if len(a.IntValues)+len(a.BoolValues)+len(a.StringValues)+len(a.VersionValues) > 0 {
-			return true
-		}
+func lowersLimit(device body.Device) bool {
+	return device.Features().Has(feature.Taints|feature.ListAttributes) || device.IsPartition()
+}
+
+// TakesTaints reports whether a slice that the driver has cut is small enough
+// for a taint. One with counter sets beside its devices always is: the servers
+// that accept it have no lower limit.
+func TakesTaints(b body.Body) bool { return len(b.Devices()) <= roomy || len(b.CounterSets()) > 0 }
+
+// SplitForTaints cuts a slice that has too many devices to carry its taints.
+func SplitForTaints(b body.Body) []body.Body {
+	if TakesTaints(b) || !b.Features().Has(feature.Taints) {
+		return []body.Body{b}
 	}
-	return body.Tainted(device) || body.ConsumesCounters(device)
+	var parts []body.Body
+	for devices := range slices.Chunk(b.Devices(), roomy) {
+		parts = append(parts, b.WithDevices(devices))
+	}
+	return parts
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -4,28 +4,34 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 )
 
+func flat(all body.Spec) Inventory {
+	return Inventory{Devices: body.Encode(all).Devices(), SharedCounters: all.SharedCounters}
+}
+
+func deviceNames(b body.Body) []string { return fixture.Names(b.Decode().Devices) }
+
 func cut(t *testing.T, all body.Spec, published []*body.Body, options Options) []*body.Body {
 	t.Helper()
-	specs, err := Cut(all, published, options)
+	result, err := Cut(flat(all), published, options)
 	require.NoError(t, err)
 	var bodies []*body.Body
 	var names []string
 	counterSets := 0
-	for _, spec := range specs {
-		require.False(t, options.illegal(spec))
-		bodies, names = append(bodies, new(body.Encode(spec))), append(names, fixture.Names(spec.Devices)...)
-		counterSets += len(spec.SharedCounters)
+	for _, b := range result {
+		require.False(t, options.illegal(b))
+		bodies, names = append(bodies, &b), append(names, deviceNames(b)...)
+		counterSets += len(b.CounterSets())
 	}
 	want := fixture.Names(all.Devices)
 	if options.Unordered {
@@ -70,7 +76,7 @@ func TestPlacementIsStable(t *testing.T) {
 			require.Zero(t, changed(t, published, cut(t, all, published, options)), "restart")
 
 			i := r.IntN(len(all.Devices))
-			fewer := body.WithDevices(all, slices.Delete(slices.Clone(all.Devices), i, i+1))
+			fewer := body.Spec{SharedCounters: all.SharedCounters, Devices: slices.Delete(slices.Clone(all.Devices), i, i+1)}
 			shrunk := cut(t, fewer, published, options)
 			require.Equal(t, 1, changed(t, published, shrunk), "removal")
 			require.Equal(t, 1, changed(t, shrunk, cut(t, all, shrunk, options)), "restoration")
@@ -92,25 +98,29 @@ func TestInterleavedPartitionsAreRegroupedOnlyWhereTheyMust(t *testing.T) {
 	}
 	cut(t, all, nil, Options{})
 
-	specs, err := Cut(all, nil, Options{Inline: true})
+	specs, err := Cut(flat(all), nil, Options{Inline: true})
 	require.NoError(t, err)
 	require.Len(t, specs, 2)
-	assert.Equal(t, []string{"d0", "d2"}, fixture.Names(specs[0].Devices))
-	assert.Equal(t, []string{"d1", "d3"}, fixture.Names(specs[1].Devices))
+	assert.Equal(t, []string{"d0", "d2"}, deviceNames(specs[0]))
+	assert.Equal(t, []string{"d1", "d3"}, deviceNames(specs[1]))
 }
 
-func TestWithoutCountersPrefersWhatMayBeInUse(t *testing.T) {
-	all := body.Spec{
-		SharedCounters: []resourceapi.CounterSet{fixture.CounterSet("gpu", 1, 2)},
-		Devices: []resourceapi.Device{
-			fixture.Partition("whole", "gpu", 1, 2), fixture.Partition("left", "gpu", 1, 1), fixture.Partition("right", "gpu", 1, 1), fixture.Device("plain"),
-		},
-	}
-	safe, withheld := WithoutCounters(all, nil)
-	assert.Equal(t, []string{"whole", "plain"}, fixture.Names(safe.Devices))
-	assert.Equal(t, []string{"left", "right"}, withheld)
-	assert.Empty(t, safe.SharedCounters)
+func TestLargeDevicesAreCutByTheirSize(t *testing.T) {
+	for _, options := range []Options{{}, {Inline: true}} {
+		all := body.Spec{Devices: fixture.Devices("d", 128)}
+		small := cut(t, all, nil, options)
+		require.Len(t, small, 2)
 
-	safe, _ = WithoutCounters(all, sets.New("right"))
-	assert.Equal(t, []string{"left", "right", "plain"}, fixture.Names(safe.Devices))
+		for i := range all.Devices[64:] {
+			all.Devices[64+i].NodeSelector = fixture.Selector("host", strings.Repeat("x", 30_000))
+		}
+		for _, published := range [][]*body.Body{nil, small} {
+			large := cut(t, all, published, options)
+			assert.Len(t, large, 4)
+			for _, b := range large {
+				assert.LessOrEqual(t, b.Size(), roomyBytes+100)
+			}
+			assert.Zero(t, changed(t, large, cut(t, all, large, options)), "restart")
+		}
+	}
 }

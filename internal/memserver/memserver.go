@@ -139,6 +139,10 @@ func (s *Server) Apply(r Request) (result runtime.Object, err error) {
 
 // RoundTrip implements http.RoundTripper.
 func (s *Server) RoundTrip(raw *http.Request) (*http.Response, error) {
+	// After a NotFound, the client tries the beta versions.
+	if strings.Contains(raw.URL.Path, "/v1beta") {
+		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
+	}
 	r := parse(raw)
 	var admit func(Request) error
 	s.locked(func() { s.requests, admit = append(s.requests, r), s.admit })

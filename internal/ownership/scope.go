@@ -14,8 +14,8 @@ import (
 	"github.com/slicekeeper/slicekeeper/owner"
 )
 
-// poolNameField is selectable from Kubernetes 1.37 on.
-const poolNameField = "spec.pool.name"
+// PoolNameField is selectable from Kubernetes 1.37 on.
+const PoolNameField = "spec.pool.name"
 
 // Scope is the part of a cluster's slices that concerns one controller. It
 // yields both the selector and the client-side check, so the two cannot drift
@@ -63,7 +63,7 @@ func (s Scope) Selector(pool string) string {
 		fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorNodeName, s.NodeName()),
 	}
 	if pool != "" {
-		terms = append(terms, fields.OneTermEqualSelector(poolNameField, pool))
+		terms = append(terms, fields.OneTermEqualSelector(PoolNameField, pool))
 	}
 	return fields.AndSelectors(terms...).String()
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 )
@@ -15,7 +16,7 @@ type edit struct {
 }
 
 // change is a set of the ways in which a slice's content can differ. Attributes
-// and taints have no bit: they never depend on another slice.
+// and taints have no bit: they never make another slice invalid.
 type change uint8
 
 const (
@@ -38,7 +39,7 @@ func orderEdits(edits []edit, complete bool) (Plan, bool) {
 	for _, e := range edits {
 		var c change
 		if len(edits) > 1 { // A lone edit leads straight to the desired state.
-			c = classify(e.step.Old.Body.Decode(), e.outcome.Decode())
+			c = classify(e.step.Old.Body, e.outcome)
 		}
 		total |= c
 		switch {
@@ -51,10 +52,9 @@ func orderEdits(edits []edit, complete bool) (Plan, bool) {
 		}
 	}
 
-	// What leaves one slice and what enters another may be the same hardware.
-	// An incomplete pool only has to stay free of duplicate names.
-	mixed := total&adds != 0 && total&removes != 0
-	if complete && (mixed || total&altersOther != 0) || mixed && movesName(edits) {
+	// What leaves one slice and what enters another may be the same hardware,
+	// and Kubernetes 1.34 would offer both even in an incomplete pool.
+	if total&adds != 0 && total&removes != 0 || complete && (total&altersOther != 0 || overlapsUnseen(edits)) {
 		return Plan{}, false
 	}
 	p := Plan{Risky: total&adds != 0}
@@ -62,12 +62,13 @@ func orderEdits(edits []edit, complete bool) (Plan, bool) {
 	return p, true
 }
 
-func classify(before, after body.Spec) change {
-	c := diff(before.Devices, after.Devices, deviceName, sameHardware, addsDevice, removesDevice) |
-		diff(before.SharedCounters, after.SharedCounters, counterSetName, body.Equal, addsCounterSet, removesCounterSet)
+func classify(before, after body.Body) change {
+	oldHeader, newHeader := before.Header(), after.Header()
+	c := diff(before.Devices(), after.Devices(), deviceName, sameHardware, addsDevice, removesDevice) |
+		diff(oldHeader.SharedCounters, newHeader.SharedCounters, counterSetName, body.Equal, addsCounterSet, removesCounterSet)
 
-	before.SharedCounters, after.SharedCounters = nil, nil
-	if !body.Equal(body.WithDevices(before, nil), body.WithDevices(after, nil)) {
+	oldHeader.SharedCounters, newHeader.SharedCounters = nil, nil
+	if !body.Assemble(oldHeader, nil).Equivalent(body.Assemble(newHeader, nil)) {
 		c |= altersOther
 	}
 	return c
@@ -76,9 +77,11 @@ func classify(before, after body.Spec) change {
 // diff compares two lists of named items. Those in both must keep their order.
 func diff[T any](before, after []T, name func(T) string, same func(a, b T) bool, added, removed change) change {
 	common := func(items, others []T) []T {
-		return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
-			return !slices.ContainsFunc(others, func(other T) bool { return name(other) == name(item) })
-		})
+		names := sets.New[string]()
+		for _, other := range others {
+			names.Insert(name(other))
+		}
+		return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !names.Has(name(item)) })
 	}
 	keptBefore, keptAfter := common(before, after), common(after, before)
 
@@ -95,37 +98,14 @@ func diff[T any](before, after []T, name func(T) string, same func(a, b T) bool,
 	return c
 }
 
-func sameHardware(a, b resourceapi.Device) bool {
-	a.Attributes, a.Taints, b.Attributes, b.Taints = nil, nil, nil, nil
-	return body.Equal(a, b)
+func sameHardware(a, b body.Device) bool {
+	if a.Key() == b.Key() {
+		return true
+	}
+	first, second := a.Decode(), b.Decode()
+	first.Attributes, first.Taints, second.Attributes, second.Taints = nil, nil, nil, nil
+	return body.Equal(first, second)
 }
 
-// movesName reports whether a device or counter set goes from one edited slice to another.
-func movesName(edits []edit) bool {
-	home := map[string]int{}
-	for i, e := range edits {
-		for _, name := range names(e.step.Old.Body) {
-			home[name] = i
-		}
-	}
-	for i, e := range edits {
-		for _, name := range names(e.outcome) {
-			if from, ok := home[name]; ok && from != i {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// names lists devices and counter sets, which have separate namespaces.
-func names(b body.Body) []string {
-	result := slices.Clone(b.Devices())
-	for _, set := range b.Decode().SharedCounters {
-		result = append(result, "counters/"+set.Name)
-	}
-	return result
-}
-
-func deviceName(device resourceapi.Device) string      { return device.Name }
+func deviceName(device body.Device) string             { return device.Name }
 func counterSetName(set resourceapi.CounterSet) string { return set.Name }

@@ -64,6 +64,7 @@ func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
 // newGeneration rewrites every slice. The pool is unusable from the first write
 // to the last, so all but one run at once. That one goes ahead as a lock: of two
 // instances that want the same generation with different counts, one loses it.
+// A suspect slice is the best lock, since its refusal then spoils nothing.
 func newGeneration(in Input, holders []*Slice) Plan {
 	generation := in.Highest.Generation
 	for _, slice := range in.Observed {
@@ -75,8 +76,12 @@ func newGeneration(in Input, holders []*Slice) Plan {
 	for i, holder := range holders {
 		steps[i] = put(i, holder, revision, in.Targets[i])
 	}
-	p := Plan{Revision: revision, Risky: revision.Count > 1}
-	p.then(steps[:1], steps[1:])
+	return rewrite(steps, max(0, slices.IndexFunc(in.Targets, func(t Target) bool { return t.Suspect })))
+}
+
+func rewrite(steps []Step, lock int) Plan {
+	p := Plan{Revision: steps[lock].Revision, Risky: steps[lock].Count > 1}
+	p.then(steps[lock:lock+1], slices.Concat(steps[:lock], steps[lock+1:]))
 	return p
 }
 
@@ -86,13 +91,19 @@ func removal(observed []*Slice) Plan {
 	newest := Newest(observed)
 	older := slices.DeleteFunc(slices.Clone(observed), func(s *Slice) bool { return s.Generation == newest[0].Generation })
 
-	var p Plan
-	p.then(retire(older))
+	last := retire(newest)
 	if slices.ContainsFunc(older, func(s *Slice) bool { return len(s.Meta.Finalizers) > 0 }) {
-		p.then(empty(newest))
-	} else {
-		p.then(retire(newest))
+		last = empty(newest)
 	}
+	// A pool stays complete while its slices are emptied, and would lose its
+	// partitions one slice at a time. As a new generation it loses all at once.
+	if len(last) > 1 && Complete(newest) && slices.ContainsFunc(last, Step.FreesCounters) {
+		for i := range last {
+			last[i].Generation = newest[0].Generation + 1
+		}
+	}
+	var p Plan
+	p.then(retire(older), last)
 	return p
 }
 
@@ -113,8 +124,7 @@ func empty(unwanted []*Slice) []Step {
 	var steps []Step
 	for _, slice := range unwanted {
 		if len(slice.Body.Devices()) > 0 {
-			emptied := slice.Body.Without(func(string) bool { return true })
-			steps = append(steps, put(slice.Index, slice, slice.Revision, Target{Body: emptied}))
+			steps = append(steps, put(slice.Index, slice, slice.Revision, Target{Body: slice.Body.WithDevices(nil)}))
 		}
 	}
 	return steps

@@ -2,40 +2,15 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 )
-
-// content reads words: "a" is a device, "a!" a tainted one, "a+" one with other
-// capacity, "a:S" one that consumes S, and "S" a counter set.
-func content(words string) body.Body {
-	var spec body.Spec
-	for word := range strings.FieldsSeq(words) {
-		device := fixture.Device(word[:1])
-		switch suffix := word[1:]; {
-		case word[0] < 'a':
-			spec.SharedCounters = append(spec.SharedCounters, fixture.CounterSet(word, 1, 1))
-			continue
-		case suffix == "!":
-			device.Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
-		case suffix == "+":
-			device = fixture.Widen(device, 0, 2)
-		case suffix != "":
-			device = fixture.Partition(word[:1], suffix[1:], 1, 1)
-		}
-		spec.Devices = append(spec.Devices, device)
-	}
-	return body.Encode(spec)
-}
 
 // generation reads slices separated by "|", of which "_" is a missing one.
 func generation(number int64, text string) []*Slice {
@@ -44,7 +19,7 @@ func generation(number int64, text string) []*Slice {
 	for i, part := range parts {
 		if strings.TrimSpace(part) != "_" {
 			meta := metav1.ObjectMeta{Name: fmt.Sprintf("%05x-%d", i, number)}
-			result = append(result, &Slice{Meta: meta, Revision: Revision{number, len(parts)}, Index: i, Body: content(part)})
+			result = append(result, &Slice{Meta: meta, Revision: Revision{number, len(parts)}, Index: i, Body: body.Encode(fixture.Sketch(part))})
 		}
 	}
 	return result
@@ -69,6 +44,7 @@ func TestPool(t *testing.T) {
 		"growing":               {"", "a|b", "a|b|c", "[[update #0@2] [update #1@2 create #2@2]] risky"},
 		"shrinking":             {"", "a|b", "a", "[[update #0@2] [delete #1]]"},
 		"gaps close last":       {"", "a b|_", "a|b", "[[update #0@1] [create #1@1]] risky"},
+		"incomplete, replaced":  {"", "a|b|_", "|b c|d", "[[update #0@2] [update #1@2 create #2@2]] risky"},
 		"half-written":          {"_|b", "a|_|_", "a|b|c", "[[update #1@1 create #2@1]] risky"},
 		"half-written, moved":   {"", "a|b|_", "b|a|c", "[[update #0@2] [update #1@2 create #2@2]] risky"},
 		"removal":               {"_|b", "a", "", "[[delete #1] [delete #0]]"},
@@ -88,28 +64,58 @@ func TestPool(t *testing.T) {
 }
 
 func TestGenerationsNeverGoBackAfterAWipe(t *testing.T) {
-	in := Input{Targets: []Target{{Body: content("a")}}, Highest: Revision{Generation: 7, Count: 1}}
+	in := Input{Targets: []Target{{Body: body.Encode(fixture.Sketch("a"))}}, Highest: Revision{Generation: 7, Count: 1}}
 	assert.EqualValues(t, 7, Pool(in).Revision.Generation)
 	in.Highest.Count = 2
 	assert.EqualValues(t, 8, Pool(in).Revision.Generation)
 }
 
-func TestHoldOnlyOffersLess(t *testing.T) {
-	held := Hold([]body.Body{content("a b!"), content("c d")}, map[string][]resourceapi.DeviceTaint{"b": nil, "c": {fixture.Unhealthy}, "d": nil, "e": nil})
-	assert.Equal(t, []body.Body{content("b!"), content("c! d")}, held)
-}
-
-func TestVacateLeavesNoPartitionThatCouldOverlapUnseen(t *testing.T) {
-	const pool = "S|T|a:S b|c:S d:T e"
-	for position, want := range []string{"|T|b|d:T e", "S||a:S b|c:S e", "S|T||d:T e", "S|T|b|"} {
-		got := Vacate(Bodies(generation(1, pool)), sets.New(position))
-		assert.True(t, slices.EqualFunc(Bodies(generation(1, want)), got, body.Body.Identical), "without slice %d", position)
+func TestPartitionsOfOneSetChangeInPlaceOnlyIfEveryMixIsSafe(t *testing.T) {
+	for name, test := range map[string]struct {
+		stored, desired string
+		inPlace         bool
+	}{
+		"leaving one slice":                {"S|a:S b:S|c:S", "S|a:S|c:S", true},
+		"leaving two slices":               {"S|a:S|b:S", "S||", false},
+		"leaving two slices, when tainted": {"S|a:S! c:S|b:S!", "S|c:S|", true},
+		"leaving, of different sets":       {"S T|a:S|b:T", "S T||", true},
+		"leaving while another is tainted": {"S|a:S|b:S", "S||b:S!", false},
+		"arriving in two slices":           {"S||", "S|a:S|b:S", false},
+		"arriving in two slices, tainted":  {"S||", "S|a:S!|b:S!", true},
+		"arriving while another recovers":  {"S||b:S!", "S|a:S|b:S", false},
+		"one sickens, one recovers":        {"S|a:S|b:S!", "S|a:S!|b:S", true},
+	} {
+		in := Input{Observed: generation(1, test.stored), Targets: targets(test.desired)}
+		assert.Equal(t, test.inPlace, Pool(in).Revision.Generation == 1, name)
+		assert.Equal(t, test.inPlace, Reduce(in.Observed, in.Targets, 2).Revision.Generation == 1, name)
 	}
 }
 
-func TestVacateFollowsPartitionsThatSpanCounterSets(t *testing.T) {
-	spanning := content("b:S").Decode()
-	spanning.Devices[0].ConsumesCounters = append(spanning.Devices[0].ConsumesCounters, content("b:T").Decode().Devices[0].ConsumesCounters...)
-	got := Vacate([]body.Body{content("S T"), content("c:T d"), body.Encode(spanning), content("a:S")}, sets.New(3))
-	assert.Equal(t, []string{"d"}, slices.Concat(got[1].Devices(), got[2].Devices(), got[3].Devices()))
+func targets(text string) (result []Target) {
+	for _, slice := range generation(0, text) {
+		result = append(result, Target{Body: slice.Body})
+	}
+	return result
+}
+
+func TestReducingAnIncompletePoolLeavesItIncomplete(t *testing.T) {
+	stored := generation(1, "a|_|b c")
+	assert.Equal(t, "[[update #2@1]]", fmt.Sprint(Reduce(stored, targets("a|b"), 2).Stages))
+	renewed := Renew(stored, targets("a|b"), 2)
+	assert.Equal(t, "[[update #2@2] [update #0@2]]", fmt.Sprint(renewed.Stages))
+	assert.Equal(t, 3, renewed.Revision.Count)
+}
+
+func TestASuspectSliceIsWrittenFirst(t *testing.T) {
+	in := Input{Observed: generation(1, "a|b"), Targets: targets("a|b|c")}
+	in.Targets[2].Suspect = true
+	assert.Equal(t, "[[create #2@2] [update #0@2 update #1@2]]", fmt.Sprint(Pool(in).Stages))
+}
+
+func TestSlicesThatFinalizersHoldLoseTheirPartitionsAtOnce(t *testing.T) {
+	stored := generation(1, "S|a:S|b:S")
+	for _, slice := range stored {
+		slice.Meta.Finalizers, slice.Meta.DeletionTimestamp = []string{"hold"}, &metav1.Time{}
+	}
+	assert.Equal(t, "[[update #1@2 update #2@2]]", fmt.Sprint(Pool(Input{Observed: stored}).Stages))
 }

@@ -47,16 +47,25 @@ type Renderer struct {
 func NewRenderer(scope ownership.Scope, pool string, owner *metav1.OwnerReference, earlier []body.Body) Renderer {
 	return Renderer{scope: scope, pool: pool, owner: owner, history: sync.OnceValue(func() map[string][]resourceapi.DeviceTaint {
 		taints := map[string][]resourceapi.DeviceTaint{}
-		for _, b := range earlier {
-			for _, device := range b.Decode().Devices {
-				if body.Tainted(device) {
-					taints[device.Name] = append(taints[device.Name], device.Taints...)
-				}
+		for device := range body.AllDevices(earlier) {
+			if len(device.Taints()) > 0 {
+				taints[device.Name] = append(taints[device.Name], device.Taints()...)
 			}
 		}
 		return taints
 	})}
 }
+
+// Name returns the name of the slice that a step writes.
+func Name(scope ownership.Scope, pool string, step Step) string {
+	if step.Old != nil {
+		return step.Old.Meta.Name
+	}
+	return scope.SliceName(pool, step.Index)
+}
+
+// Name is [Name] for the renderer's pool.
+func (r Renderer) Name(step Step) string { return Name(r.scope, r.pool, step) }
 
 // Object returns what a create or an update sends.
 func (r Renderer) Object(step Step) *resourceapi.ResourceSlice {
@@ -65,7 +74,7 @@ func (r Renderer) Object(step Step) *resourceapi.ResourceSlice {
 		// This carries the preconditions, and whatever others have attached.
 		slice.ObjectMeta = *step.Old.Meta.DeepCopy()
 	} else {
-		slice.Name = r.scope.SliceName(r.pool, step.Index)
+		slice.Name = r.Name(step)
 	}
 	if step.fence {
 		metav1.SetMetaDataAnnotation(&slice.ObjectMeta, fenceAnnotation, slice.ResourceVersion)

@@ -34,18 +34,20 @@ type Revision struct {
 // Target is one desired slice.
 type Target struct {
 	Body body.Body
-	// Stored is what the server is known to make of Body, if that differs.
-	Stored *body.Body
+	// Altered is what the server is known to make of Body, if that differs.
+	Altered *body.Body
+	// Suspect is set if a dry run cannot show that the server takes Body.
+	Suspect bool
 }
 
 // MetBy reports whether writing the target over b would change nothing.
 func (t Target) MetBy(b body.Body) bool {
-	return t.Stored != nil && t.Stored.Equivalent(b) || t.Body.Equivalent(b)
+	return t.Altered != nil && t.Altered.Equivalent(b) || t.Body.Equivalent(b)
 }
 
 func (t Target) outcome() body.Body {
-	if t.Stored != nil {
-		return *t.Stored
+	if t.Altered != nil {
+		return *t.Altered
 	}
 	return t.Body
 }
@@ -87,20 +89,14 @@ type Step struct {
 	fence bool
 }
 
-// Fence returns a write that cannot succeed together with s, and offers no
-// device that is not on offer already.
-func (s Step) Fence() Step {
-	if s.Verb == Create {
-		s.Body = s.Body.Without(func(string) bool { return true })
-		return s
-	}
-	return Step{Verb: Update, Index: s.Index, Old: s.Old, Revision: s.Old.Revision, Body: s.Old.Body, fence: true}
+// Fence returns a write that changes nothing but a slice's resource version, so
+// that no earlier update or delete of it can succeed any more.
+func Fence(slice *Slice) Step {
+	return Step{Verb: Update, Index: slice.Index, Old: slice, Revision: slice.Revision, Body: slice.Body, fence: true}
 }
 
-// RemovesDevices reports whether the step is an update that leaves fewer devices.
-func (s Step) RemovesDevices() bool {
-	return s.Verb == Update && len(s.Body.Devices()) < len(s.Old.Body.Devices())
-}
+// IsFence reports whether the step comes from [Fence].
+func (s Step) IsFence() bool { return s.fence }
 
 func (s Step) String() string {
 	if s.Verb == Delete {
@@ -122,6 +118,20 @@ type Plan struct {
 
 // Steps returns all steps in order.
 func (p Plan) Steps() []Step { return slices.Concat(p.Stages...) }
+
+// Creates reports whether any step creates a slice.
+func (p Plan) Creates() bool {
+	return slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Verb == Create })
+}
+
+// Without returns the plan less some steps. The caller has to know that the rest is safe.
+func (p Plan) Without(drop func(Step) bool) Plan {
+	rest := Plan{Revision: p.Revision, Risky: p.Risky}
+	for _, stage := range p.Stages {
+		rest.then(slices.DeleteFunc(slices.Clone(stage), drop))
+	}
+	return rest
+}
 
 // Empty reports whether there is nothing to do.
 func (p Plan) Empty() bool { return len(p.Stages) == 0 }

@@ -38,7 +38,7 @@ type restorable struct {
 
 func withBackup(t *testing.T, test func(r *restorable), pools ...string) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &restorable{T: t, Server: memserver.New(), view: view.New(ownership.NewScope("d", nil, pools), true)}
+		r := &restorable{T: t, Server: memserver.New(), view: view.New(ownership.NewScope("d", nil, pools))}
 		r.TimeOutWatches()
 		r.create("old")
 		r.backup = r.Backup()

@@ -170,9 +170,3 @@ func (s *stream) event(eventType watch.EventType, object any) error {
 	}
 	return nil
 }
-
-func (s *stream) notify(changes []Change) {
-	for _, change := range changes {
-		s.handlers.Changed(change)
-	}
-}

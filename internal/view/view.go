@@ -27,15 +27,11 @@ type Change struct {
 	Pool string
 	// Version tells whether a [View.Pool] call has already seen the change.
 	Version uint64
-	// Unordered is set if the view could not apply the change, because a fake
-	// clientset gives no order. The pool has to be listed.
-	Unordered bool
 }
 
 // View is safe for concurrent use.
 type View struct {
-	scope   ownership.Scope
-	ordered bool
+	scope ownership.Scope
 
 	mu      sync.Mutex
 	version uint64
@@ -45,6 +41,8 @@ type View struct {
 	// listed holds the resource version of pools that were listed ahead of
 	// their stream, until it catches up.
 	listed map[string]string
+	// stale holds the pools that need a list, each with the version at which that was found.
+	stale map[string]uint64
 }
 
 type entry struct {
@@ -55,9 +53,9 @@ type entry struct {
 	beforeList bool
 }
 
-// New returns an empty view. Ordered tells whether objects have resource versions.
-func New(scope ownership.Scope, ordered bool) *View {
-	return &View{scope: scope, ordered: ordered, pools: map[string]map[string]entry{}, streams: map[string]string{}, listed: map[string]string{}}
+// New returns an empty view.
+func New(scope ownership.Scope) *View {
+	return &View{scope: scope, pools: map[string]map[string]entry{}, streams: map[string]string{}, listed: map[string]string{}, stale: map[string]uint64{}}
 }
 
 // Pool returns a pool's slices, whoever owns them, and the view's version.
@@ -84,8 +82,11 @@ func (v *View) Pools() []string {
 func (v *View) Stored(pool string, slice *plan.Slice) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !v.ordered || v.isNews(pool, slice) {
+	if v.isNews(pool, slice) {
 		v.set(pool, slice.Meta.Name, entry{Slice: slice})
+	} else if e := v.pools[pool][slice.Meta.Name]; e.Slice != nil && e.Meta.ResourceVersion == slice.Meta.ResourceVersion {
+		e.Slice = slice // The watch was faster, but this copy shares its content with the input.
+		v.pools[pool][slice.Meta.Name] = e
 	}
 }
 
@@ -93,25 +94,60 @@ func (v *View) Stored(pool string, slice *plan.Slice) {
 func (v *View) Deleted(pool string, slice *plan.Slice) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	switch e, ok := v.pools[pool][slice.Meta.Name]; {
-	case !ok || e.Meta.UID != slice.Meta.UID: // The watch was faster.
-	case v.ordered:
+	// Otherwise the watch was faster.
+	if e, ok := v.pools[pool][slice.Meta.Name]; ok && e.Meta.UID == slice.Meta.UID {
 		v.set(pool, slice.Meta.Name, entry{Slice: e.Slice, deleted: true})
-	default:
-		v.set(pool, slice.Meta.Name, entry{})
 	}
 }
 
-// Listed records a list that covers the pool, and ignores other pools in it.
-func (v *View) Listed(pool string, list *resourceapi.ResourceSliceList) {
-	found := v.group(list.Items, pool)[pool]
+// MarkStale records that a reply has shown the view of a pool to be behind.
+func (v *View) MarkStale(pool string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !v.ordered {
-		v.replacePool(pool, found, "")
-	} else if Newer(list.ResourceVersion, v.position(pool)) {
-		v.replacePool(pool, found, list.ResourceVersion)
-		v.listed[pool] = list.ResourceVersion
+	v.version++
+	v.stale[pool] = v.version
+}
+
+// Stale reports whether a pool needs a list.
+func (v *View) Stale(pool string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.stale[pool] > 0
+}
+
+// refreshed records a list of one pool or of all, which was asked for at a
+// version of the view. It brings every pool in it up to date, not only the one
+// that needed it.
+func (v *View) refreshed(selected string, list *resourceapi.ResourceSliceList, askedAt uint64) (changes []Change) {
+	found := v.group(list.Items, selected)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.addMissing(found, selected)
+	for name, current := range found {
+		if !Newer(list.ResourceVersion, v.position(name)) {
+			continue
+		}
+		if v.replacePool(name, current, list.ResourceVersion) {
+			changes = append(changes, Change{Pool: name, Version: v.version})
+		}
+		v.listed[name] = list.ResourceVersion
+	}
+	maps.DeleteFunc(v.stale, func(name string, since uint64) bool {
+		return since <= askedAt && (selected == allPools || selected == name)
+	})
+	return changes
+}
+
+// addMissing adds the pools that a list covers but has no slice of.
+func (v *View) addMissing(found map[string]map[string]*plan.Slice, selected string) {
+	names := []string{selected}
+	if selected == allPools {
+		names = slices.AppendSeq(slices.Collect(maps.Keys(v.pools)), maps.Keys(v.stale))
+	}
+	for _, name := range names {
+		if _, ok := found[name]; !ok {
+			found[name] = nil
+		}
 	}
 }
 
@@ -141,12 +177,8 @@ func (v *View) replace(stream string, items []resourceapi.ResourceSlice, resourc
 	defer v.mu.Unlock()
 
 	// Lists are consistent, so only a restored etcd makes one go back in time.
-	rewound := !v.ordered || Newer(v.streams[stream], resourceVersion)
-	for name := range v.pools {
-		if _, ok := found[name]; !ok && (stream == allPools || stream == name) {
-			found[name] = nil
-		}
-	}
+	rewound := Newer(v.streams[stream], resourceVersion)
+	v.addMissing(found, stream)
 	asOf := resourceVersion
 	if rewound {
 		asOf = ""
@@ -177,14 +209,6 @@ func (v *View) event(stream string, object *resourceapi.ResourceSlice, deleted b
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	old := v.pools[name][slice.Meta.Name]
-	if !v.ordered {
-		if !differs(old, update) {
-			return nil
-		}
-		v.version++
-		return []Change{{Pool: name, Version: v.version, Unordered: true}}
-	}
-
 	defer v.advance(stream, slice.Meta.ResourceVersion)
 	if !v.isNews(name, slice) || !deleted && old.buries(slice) {
 		return nil

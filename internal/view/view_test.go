@@ -40,7 +40,7 @@ func (s state) items() []resourceapi.ResourceSlice {
 func TestTheViewIsNeverOlderThanOurWritesAndEndsUpCurrent(t *testing.T) {
 	for seed := range uint64(500) {
 		r := rand.New(rand.NewPCG(seed, 0))
-		v := New(ownership.NewScope("d", nil, nil), true)
+		v := New(ownership.NewScope("d", nil, nil))
 		// The index is the resource version.
 		history := []state{{}, {slice(0, 1), true}}
 		v.replace(allPools, nil, "1")
@@ -82,7 +82,7 @@ func TestTheViewIsNeverOlderThanOurWritesAndEndsUpCurrent(t *testing.T) {
 				delivered += r.IntN(now - delivered + 1)
 				v.replace(allPools, history[delivered].items(), fmt.Sprint(delivered))
 			case 5:
-				v.Listed("p", &resourceapi.ResourceSliceList{ListMeta: metav1.ListMeta{ResourceVersion: fmt.Sprint(now)}, Items: last.items()})
+				v.refreshed("p", &resourceapi.ResourceSliceList{ListMeta: metav1.ListMeta{ResourceVersion: fmt.Sprint(now)}, Items: last.items()}, 0)
 				ours = now
 			}
 			require.True(t, slices.ContainsFunc(history[ours:], shows), "seed %d", seed)
@@ -98,7 +98,7 @@ func TestTheViewIsNeverOlderThanOurWritesAndEndsUpCurrent(t *testing.T) {
 }
 
 func TestARestoredEtcdIsBelieved(t *testing.T) {
-	v := New(ownership.NewScope("d", nil, nil), true)
+	v := New(ownership.NewScope("d", nil, nil))
 	v.replace(allPools, nil, "100")
 	v.Stored("p", plan.Observe(slice(1, 101)))
 	assert.Len(t, v.replace(allPools, nil, "50"), 1)

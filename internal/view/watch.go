@@ -41,6 +41,8 @@ type Watcher struct {
 	handlers Handlers
 	// noPoolSelector is set once the server has rejected spec.pool.name.
 	noPoolSelector atomic.Bool
+	// listingAll is held during a refresh of all pools.
+	listingAll chan struct{}
 
 	mu       sync.Mutex
 	starting int
@@ -50,7 +52,7 @@ type Watcher struct {
 
 // NewWatcher returns a watcher that does nothing until it is run.
 func NewWatcher(view *View, client *apiclient.Client, handlers Handlers) *Watcher {
-	return &Watcher{view: view, client: client, handlers: handlers}
+	return &Watcher{view: view, client: client, handlers: handlers, listingAll: make(chan struct{}, 1)}
 }
 
 var errNoPoolSelector = errors.New("the server cannot select slices by pool")
@@ -58,7 +60,7 @@ var errNoPoolSelector = errors.New("the server cannot select slices by pool")
 // Run blocks until ctx ends. It fails early if the first list or watch is forbidden or
 // the API is not served. Every later failure is retried.
 func (w *Watcher) Run(ctx context.Context) error {
-	if pools := w.view.scope.Pools(); len(pools) > 0 && len(pools) <= MaxPoolWatches && !w.client.Fake() {
+	if pools := w.view.scope.Pools(); len(pools) > 0 && len(pools) <= MaxPoolWatches {
 		if err := w.runStreams(ctx, pools); !errors.Is(err, errNoPoolSelector) {
 			return err
 		}
@@ -67,22 +69,44 @@ func (w *Watcher) Run(ctx context.Context) error {
 	return w.runStreams(ctx, []string{allPools})
 }
 
-// Refresh lists one pool, for when the watch may be behind.
+// Refresh lists a pool if the view of it is stale. Before Kubernetes 1.37 that
+// takes a list of all pools, so one runs at a time and serves all that wait.
 func (w *Watcher) Refresh(ctx context.Context, pool string) error {
-	selected := pool
-	if w.noPoolSelector.Load() {
-		selected = allPools
+	if !w.view.Stale(pool) {
+		return nil
 	}
-	list, err := w.client.List(ctx, w.view.scope.Selector(selected))
-	if selected != allPools && apierrors.IsBadRequest(err) {
+	if !w.noPoolSelector.Load() {
+		if err := w.list(ctx, pool); !apierrors.IsBadRequest(err) {
+			return err
+		}
 		w.noPoolSelector.Store(true)
-		return w.Refresh(ctx, pool)
 	}
+	select {
+	case w.listingAll <- struct{}{}:
+		defer func() { <-w.listingAll }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if !w.view.Stale(pool) {
+		return nil
+	}
+	return w.list(ctx, allPools)
+}
+
+func (w *Watcher) list(ctx context.Context, selected string) error {
+	_, askedAt := w.view.Pool(selected)
+	list, err := w.client.List(ctx, w.view.scope.Selector(selected))
 	if err != nil {
 		return fmt.Errorf("list ResourceSlices: %w", err)
 	}
-	w.view.Listed(pool, list)
+	w.notify(w.view.refreshed(selected, list, askedAt))
 	return nil
+}
+
+func (w *Watcher) notify(changes []Change) {
+	for _, change := range changes {
+		w.handlers.Changed(change)
+	}
 }
 
 // runStreams runs until ctx ends or one of the streams gives up.

@@ -1,9 +1,9 @@
 // Package workqueue is the library's policy over client-go's work queue: which
-// pool goes first, how failures are retried, and how repairs slow down.
+// pool goes first, when one has to make way, and how failures are retried.
 package workqueue
 
 import (
-	"container/list"
+	"context"
 	"sync"
 	"time"
 
@@ -11,60 +11,90 @@ import (
 	"k8s.io/client-go/util/workqueue"
 )
 
-// Priority orders waiting pools. Pools of one priority are served in turn.
-type Priority int
-
-const (
-	// Routine is for ordinary new input.
-	Routine Priority = iota
-	// Repair is for pools that someone damaged.
-	Repair
-	// Urgent is for devices that must stop being offered, and for pools that
-	// are unusable until we finish.
-	Urgent
-)
-
 const (
 	firstRetry = 50 * time.Millisecond
-	// MaxRetry is the longest pause after a transient failure.
-	MaxRetry = 30 * time.Second
+	// maxRetry is the longest pause after a transient failure.
+	maxRetry = 30 * time.Second
+	// UrgentRetry is the longest that bad news pauses after any failure.
+	UrgentRetry = 3 * time.Second
 )
+
+// Next is when a pool needs another pass. The zero value is never.
+type Next struct {
+	// At is a time, which may be in the past.
+	At time.Time
+	// Backoff asks for a pause that grows with each failure in a row.
+	Backoff bool
+}
+
+// Now is a pass as soon as it is the pool's turn.
+func Now() Next { return Next{At: time.Now()} }
 
 // Queue holds the names of pools that need work.
 type Queue struct {
-	workqueue.TypedRateLimitingInterface[string]
+	queue workqueue.TypedRateLimitingInterface[string]
 	lanes *lanes
 }
 
-// New returns a queue, which must be shut down. A driver's own queue, if given,
-// replaces the default one with its priorities and backoff.
-func New(custom workqueue.TypedRateLimitingInterface[string]) *Queue {
-	if custom != nil {
-		return &Queue{TypedRateLimitingInterface: custom}
+// New returns a queue for some workers, which must be shut down. A driver's own
+// queue, if given, replaces the default one with its order and backoff.
+func New(custom workqueue.TypedRateLimitingInterface[string], workers int) *Queue {
+	q := &Queue{queue: custom, lanes: newLanes(workers, custom != nil)}
+	if custom == nil {
+		delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{
+			Queue: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Queue: q.lanes}),
+		})
+		backoff := jittered{workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstRetry, maxRetry)}
+		q.queue = workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[string]{DelayingQueue: delaying})
 	}
-	storage := &lanes{wanted: map[string]Priority{}, queued: map[string]place{}}
-	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{
-		Queue: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Queue: storage}),
-	})
-	backoff := jittered{workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstRetry, MaxRetry)}
-	return &Queue{
-		TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueueWithConfig(backoff,
-			workqueue.TypedRateLimitingQueueConfig[string]{DelayingQueue: delaying}),
-		lanes: storage,
+	return q
+}
+
+// Schedule asks for a pass. The earliest time and the highest priority that were
+// asked for since the pool's last turn apply.
+func (q *Queue) Schedule(pool string, priority Priority, next Next) {
+	if next == (Next{}) {
+		return
+	}
+	q.lanes.raise(pool, priority)
+	if !next.At.IsZero() {
+		q.queue.AddAfter(pool, time.Until(next.At))
+	}
+	if next.Backoff {
+		q.queue.AddRateLimited(pool)
+	}
+	if next.Backoff && priority == Urgent {
+		q.queue.AddAfter(pool, Jitter(UrgentRetry))
 	}
 }
 
-// Schedule adds a pool after a delay, which may be zero. The highest priority
-// asked for since the pool's last turn applies.
-func (q *Queue) Schedule(pool string, priority Priority, delay time.Duration) {
-	q.lanes.raise(pool, priority)
-	q.AddAfter(pool, delay)
-}
+// ResetBackoff makes a pool's next failure count as its first.
+func (q *Queue) ResetBackoff(pool string) { q.queue.Forget(pool) }
 
-// Retry adds a pool after a backoff that grows until Forget is called.
-func (q *Queue) Retry(pool string, priority Priority) {
-	q.lanes.raise(pool, priority)
-	q.AddRateLimited(pool)
+// ShutDown makes Run return.
+func (q *Queue) ShutDown() { q.queue.ShutDown() }
+
+// Run gives each queued pool its turn. Overtaken is closed when bad news waits
+// for that turn to end. A pool is taken only when a worker is free, so that an
+// urgent one can get ahead until the last moment.
+func (q *Queue) Run(ctx context.Context, work func(pool string, overtaken <-chan struct{})) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	workers := make(chan struct{}, q.lanes.workers)
+	for {
+		workers <- struct{}{}
+		pool, shutdown := q.queue.Get()
+		if shutdown || ctx.Err() != nil {
+			return
+		}
+		overtaken := q.lanes.begin(pool)
+		wg.Go(func() {
+			defer func() { <-workers }()
+			defer q.queue.Done(pool)
+			defer q.lanes.end(pool)
+			work(pool, overtaken)
+		})
+	}
 }
 
 // Jitter returns a random duration between half of d and d.
@@ -75,63 +105,3 @@ type jittered struct {
 }
 
 func (j jittered) When(pool string) time.Duration { return Jitter(j.TypedRateLimiter.When(pool)) }
-
-// lanes is the storage behind client-go's queue: one list for each priority.
-type lanes struct {
-	mu     sync.Mutex
-	lists  [Urgent + 1]list.List
-	wanted map[string]Priority
-	queued map[string]place
-}
-
-type place struct {
-	priority Priority
-	element  *list.Element
-}
-
-func (l *lanes) raise(pool string, priority Priority) {
-	if l == nil {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.wanted[pool] = max(l.wanted[pool], priority)
-}
-
-// Push queues a pool, or moves a queued one up.
-func (l *lanes) Push(pool string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	priority := l.wanted[pool]
-	if old, ok := l.queued[pool]; ok {
-		if old.priority >= priority {
-			return
-		}
-		l.lists[old.priority].Remove(old.element)
-	}
-	l.queued[pool] = place{priority, l.lists[priority].PushBack(pool)}
-}
-
-// Touch is called for a pool that is added while it is queued.
-func (l *lanes) Touch(pool string) { l.Push(pool) }
-
-// Len returns the number of queued pools.
-func (l *lanes) Len() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.queued)
-}
-
-// Pop is only called when a pool is queued.
-func (l *lanes) Pop() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	priority := Urgent
-	for l.lists[priority].Len() == 0 {
-		priority--
-	}
-	pool, _ := l.lists[priority].Remove(l.lists[priority].Front()).(string)
-	delete(l.queued, pool)
-	delete(l.wanted, pool)
-	return pool
-}

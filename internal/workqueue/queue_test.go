@@ -1,27 +1,94 @@
 package workqueue
 
 import (
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
 
-func TestPoolsAreServedByPriorityThenInTurn(t *testing.T) {
-	q := New(nil)
-	defer q.ShutDown()
-	for _, pool := range []string{"a", "b", "c", "d"} {
-		q.Schedule(pool, Routine, 0)
-	}
-	q.Schedule("c", Repair, 0)
-	q.Schedule("d", Urgent, 0)
-	q.Schedule("d", Routine, 0)
+// serve runs a queue with one worker for a while, and returns the pools in the order of their turns.
+func serve(t *testing.T, q *Queue, d time.Duration, work func(pool string, overtaken <-chan struct{})) (order string) {
+	time.AfterFunc(d, q.ShutDown)
+	q.Run(t.Context(), func(pool string, overtaken <-chan struct{}) {
+		order += pool
+		work(pool, overtaken)
+	})
+	return order
+}
 
-	var order []string
-	for q.Len() > 0 {
-		pool, _ := q.Get()
-		order = append(order, pool)
-		q.Done(pool)
+func TestPoolsAreServedByPriorityThenInTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := New(nil, 1)
+		for _, pool := range []string{"a", "b", "c", "d", "e"} {
+			q.Schedule(pool, Needs{}.Priority(), Now())
+		}
+		q.Schedule("c", Needs{Damaged: true}.Priority(), Now())
+		q.Schedule("d", Needs{Damaged: true, Incomplete: true}.Priority(), Now())
+		q.Schedule("e", Needs{BadNews: true}.Priority(), Now())
+		q.Schedule("e", Routine, Now())
+		assert.Equal(t, "edcab", serve(t, q, time.Second, func(string, <-chan struct{}) {}))
+		assert.Empty(t, q.lanes.wanted)
+	})
+}
+
+func TestALowerLaneGetsATurnNowAndThen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := New(nil, 1)
+		q.Schedule("a", Routine, Now())
+		q.Schedule("b", Routine, Now())
+		q.Schedule("!", Urgent, Now())
+		order := serve(t, q, 7*time.Second, func(string, <-chan struct{}) {
+			time.Sleep(500 * time.Millisecond)
+			q.Schedule("!", Urgent, Now())
+		})
+		assert.True(t, strings.HasPrefix(order, "!!!!a!!!!b!"), order)
+	})
+}
+
+func TestATurnIsOvertakenOnlyByBadNewsThatHasToWaitForIt(t *testing.T) {
+	for name, test := range map[string]struct {
+		workers  int
+		pool     string
+		priority Priority
+		want     bool
+	}{
+		"its own":           {2, "a", Urgent, true},
+		"no worker is free": {1, "b", Urgent, true},
+		"a worker is free":  {2, "b", Urgent, false},
+		"no bad news":       {1, "b", Unusable, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			q, overtook := New(nil, test.workers), make(chan bool, 3)
+			q.Schedule("a", Routine, Now())
+			time.AfterFunc(time.Second, func() { q.Schedule(test.pool, test.priority, Now()) })
+			time.AfterFunc(time.Minute, q.ShutDown)
+			q.Run(t.Context(), func(_ string, overtaken <-chan struct{}) {
+				select {
+				case <-overtaken:
+					overtook <- true
+				case <-time.After(10 * time.Second):
+					overtook <- false
+				}
+			})
+			assert.Equal(t, test.want, <-overtook, name)
+		})
 	}
-	assert.Equal(t, []string{"d", "c", "a", "b"}, order)
-	assert.Empty(t, q.lanes.wanted)
+}
+
+func TestBadNewsNeverBacksOffForLong(t *testing.T) {
+	for priority, limit := range map[Priority]time.Duration{Unusable: maxRetry, Urgent: UrgentRetry} {
+		synctest.Test(t, func(t *testing.T) {
+			q, last, longest := New(nil, 1), time.Now(), time.Duration(0)
+			q.Schedule("a", priority, Now())
+			serve(t, q, time.Hour, func(pool string, _ <-chan struct{}) {
+				longest, last = max(longest, time.Since(last)), time.Now()
+				q.Schedule(pool, priority, Next{Backoff: true})
+			})
+			assert.LessOrEqual(t, longest, limit)
+			assert.Greater(t, longest, limit/2)
+		})
+	}
 }

@@ -101,7 +101,10 @@ func newDriver(r *rand.Rand, c cluster) *driver {
 			p.devices = append(p.devices, device{name: nic, hardware: nic})
 		}
 		for i := range p.devices {
-			p.devices[i].position = r.IntN(6)
+			// Without counters, only their order tells a new instance which partitions were on offer.
+			if c.counters || len(p.devices[i].units) == 0 {
+				p.devices[i].position = r.IntN(6)
+			}
 		}
 		d.pools[name] = p
 	}

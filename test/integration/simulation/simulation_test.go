@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
@@ -29,6 +30,7 @@ import (
 var (
 	wantedStates = flag.Int64("states", 30_000, "how many stored states to judge")
 	firstSeed    = flag.Uint64("seed", 1, "the seed of the first run; each further run takes the next")
+	verbosity    = flag.Int("log", 0, "the verbosity of the library's log in the trace")
 	traceLines   = flag.Int("trace", 120, "how many lines of the trace a failure prints")
 )
 
@@ -43,7 +45,6 @@ var healthTaint = resourceapi.DeviceTaint{Key: "example.com/health", Effect: res
 // TestSimulation runs seeds until it has judged enough states. A seed fixes the
 // cluster, the inputs and the faults, though not the library's jitter.
 func TestSimulation(t *testing.T) {
-	klog.SetLogger(logr.Discard())
 	var states, runs, failures atomic.Int64
 	var wg sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
@@ -75,7 +76,8 @@ type run struct {
 	driver     *driver
 	controller *resourceslice.Controller
 	filter     filter
-	// dropsPartitions lets the driver do what excuses an overcommitment.
+	// dropsPartitions lets the driver do what excuses an overcommitment. Without
+	// counters it would also change which partitions a new instance chooses.
 	dropsPartitions bool
 	// moved and renamed hold the hardware that was since the library last caught up.
 	moved, renamed sets.Set[string]
@@ -87,7 +89,6 @@ func simulate(t *testing.T, seed uint64) (verdict *judge) {
 		r.cluster, r.judge = newCluster(r.rand), newJudge(rand.New(rand.NewPCG(seed, 1)))
 		r.network = &network{cluster: r.cluster, server: r.server, judge: r.judge, rand: rand.New(rand.NewPCG(seed, 2))}
 		r.driver = newDriver(r.rand, r.cluster)
-		// Without counters, only an unchanged list tells a new instance which partitions were on offer.
 		r.dropsPartitions = r.cluster.counters && r.rand.IntN(2) == 0
 		r.server.Admit(r.network.admit)
 		r.server.Observe(r.judge.stored)
@@ -124,8 +125,13 @@ func (r *run) start() {
 	r.check(err)
 	r.controller = controller
 	r.submitf("the driver starts")
-	go func() { assert.NoError(r, controller.Start(context.Background())) }()
+	go func() { assert.NoError(r, controller.Start(klog.NewContext(context.Background(), r.logger()))) }()
 	synctest.Wait()
+}
+
+// logger puts the library's own log into the trace.
+func (r *run) logger() logr.Logger {
+	return funcr.New(func(_, args string) { r.judge.logf("  log: %s", args) }, funcr.Options{Verbosity: *verbosity})
 }
 
 // submitf hands the driver's state to the library.

@@ -1,0 +1,50 @@
+package feature
+
+// Knowledge is what a server's answers have shown. Its version would not tell:
+// feature gates, emulation and vendors' suffixes all get in the way.
+type Knowledge struct {
+	// Current holds the gates whose last answer can still be relied on.
+	Current Set
+	// Dropped holds the gates that were off at the last answer, however old.
+	Dropped Set
+	// Layout is where counter sets go.
+	Layout Layout
+}
+
+// Layout is where a server wants counter sets.
+type Layout int
+
+const (
+	// UnknownLayout means that the server has to be asked.
+	UnknownLayout Layout = iota
+	// Apart is in slices of their own.
+	Apart
+	// Inline is beside the devices that consume them, as on Kubernetes 1.33 and 1.34.
+	Inline
+)
+
+// Off returns the gates that are known to be off.
+func (k Knowledge) Off() Set { return k.Dropped & k.Current }
+
+// With returns the knowledge after newer answers.
+func (k Knowledge) With(newer Knowledge) Knowledge {
+	k.Current, k.Dropped = k.Current|newer.Current, k.Dropped&^newer.Current|newer.Off()
+	if newer.Layout != UnknownLayout {
+		k.Layout = newer.Layout
+	}
+	return k
+}
+
+// Outdated returns what is left once the server may have changed.
+func (k Knowledge) Outdated() Knowledge { return Knowledge{Dropped: k.Dropped} }
+
+// FromReply returns what one write shows, given the gates that are used by the
+// slice that it replaced, by the one sent and by the one stored. A server keeps
+// what the replaced slice used even while its gate is off.
+func FromReply(replaced, sent, stored Set) Knowledge {
+	dropped := sent &^ stored
+	if dropped.Has(PartitionableDevices) { // These went with the counters that they are part of.
+		dropped &^= CompatibilityGroups | SharedConsumableCapacity | PartitionTypes
+	}
+	return Knowledge{Current: sent&stored&^replaced | dropped, Dropped: dropped}
+}

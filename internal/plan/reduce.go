@@ -1,0 +1,32 @@
+package plan
+
+import "slices"
+
+// Reduce returns the writes that give each slice of the newest generation a
+// content that offers less. It creates and deletes nothing, so it also works on
+// an incomplete pool, which stays incomplete. Spare is a generation that no
+// write has used, for when the slices cannot change one by one.
+func Reduce(newest []*Slice, targets []Target, spare int64) Plan {
+	var edits []edit
+	for i, slice := range newest {
+		if !targets[i].MetBy(slice.Body) {
+			edits = append(edits, edit{step: put(slice.Index, slice, slice.Revision, targets[i]), outcome: targets[i].outcome()})
+		}
+	}
+	p, ok := orderEdits(edits, Complete(newest))
+	if !ok {
+		return Renew(newest, targets, spare)
+	}
+	p.Revision = newest[0].Revision
+	return p
+}
+
+// Renew is [Reduce] as a new generation. Its first write hides all other slices,
+// and any earlier write that has yet to land.
+func Renew(newest []*Slice, targets []Target, generation int64) Plan {
+	steps := make([]Step, len(newest))
+	for i, slice := range newest {
+		steps[i] = put(slice.Index, slice, Revision{Generation: generation, Count: slice.Count}, targets[i])
+	}
+	return rewrite(steps, max(0, slices.IndexFunc(steps, func(s Step) bool { return !s.Body.Identical(s.Old.Body) })))
+}

@@ -1,0 +1,72 @@
+package reconcile
+
+import (
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/apply"
+	"github.com/slicekeeper/slicekeeper/internal/fault"
+	"github.com/slicekeeper/slicekeeper/internal/feature"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+)
+
+const (
+	// quietForbidden is how often a 403 for an existing slice is taken for a stale
+	// view. The node authorizer answers so for one that is very new or gone.
+	quietForbidden = 3
+	// quietConflicts is how many conflicts in a row are routine.
+	quietConflicts = 8
+)
+
+// handle learns from failed steps. It returns a result if they can only be tried again later.
+func (p *pass) handle(failures []apply.Failure) *Result {
+	var transient, stale error
+	denials := len(p.denials)
+	for _, f := range failures {
+		p.pacing.honour(f.Err)
+		switch {
+		case f.Outcome == apiclient.Stale, apierrors.IsForbidden(f.Err) && f.Step.Old != nil && p.pacing.staleRetries < quietForbidden:
+			stale = f
+		case f.Outcome != apiclient.Refused && f.Outcome != apiclient.Denied:
+			transient = f
+		case f.Step.IsFence():
+			p.writer.Unanswered.GiveUpFence(f.Step.Old)
+		case f.Outcome == apiclient.Refused:
+			p.refused(f)
+		case len(p.denials) == denials:
+			p.denials, p.wasRefused = append(p.denials, refusedStep(f.Step, f.Err)), true
+		}
+	}
+
+	if stale != nil {
+		p.env.View.MarkStale(p.turn.Name)
+		p.pacing.staleRetries++
+	}
+	switch {
+	case transient != nil:
+		return p.retry(transient)
+	case stale != nil && p.pacing.staleRetries > quietConflicts:
+		return p.retry(stale)
+	case stale != nil:
+		return &Result{Next: workqueue.Next{Backoff: true}}
+	}
+	return nil
+}
+
+func (p *pass) refused(f apply.Failure) {
+	p.wasRefused = true
+	// If a gate is to blame, the next target does without its fields.
+	if off := apiclient.BlamedGates(f.Err, f.Step.Body); off != 0 {
+		p.learn(feature.Knowledge{Current: off, Dropped: off})
+		return
+	}
+	if p.needsLayout() && p.refusals.retryAt.IsZero() {
+		p.env.Server.Doubt() // The layout may be for a server that is gone.
+	}
+	p.refusals.add(f.Step, f.Err)
+}
+
+func (p *pass) retry(err error) *Result {
+	p.pacing.honour(err)
+	return &Result{Faults: []fault.Fault{fault.Failed{Err: err}}, Next: workqueue.Next{Backoff: true}}
+}

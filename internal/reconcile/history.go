@@ -1,0 +1,129 @@
+package reconcile
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/input"
+	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/target"
+)
+
+// history is what a wipe or a half-written generation would make us forget.
+type history struct {
+	observed bool
+	// highest is the highest revision seen.
+	highest plan.Revision
+
+	// usable is the content of the pool when it was last complete or absent. It
+	// is not known if the pool has been incomplete from the start.
+	usable         []body.Body
+	usableRevision plan.Revision
+	usableKnown    bool
+	// since holds the partitions that it lacks and that have been sent or seen since.
+	since map[string]body.Device
+
+	// chosen is that of the last target.
+	chosen sets.Set[string]
+
+	// raises is the count of the driver's requests for a new generation that
+	// minGeneration answers. That is zero while none is outstanding.
+	raises        int
+	minGeneration int64
+}
+
+// observe takes in the pool's slices. Unwanted is set if it is to have none.
+func (h *history) observe(own, newest []*plan.Slice, unwanted bool) {
+	if len(newest) > 0 && newest[0].Generation >= h.highest.Generation {
+		h.highest = newest[0].Revision
+	}
+	switch {
+	case unwanted, len(own) == 0 && !h.observed: // Bad input must not bring back what a removal deletes.
+		h.setUsable(nil, plan.Revision{})
+	case plan.Complete(newest):
+		h.setUsable(plan.Bodies(newest), newest[0].Revision)
+	default:
+		h.notePublished(plan.Bodies(newest))
+	}
+	h.observed = true
+}
+
+func (h *history) setUsable(bodies []body.Body, revision plan.Revision) {
+	h.usable, h.usableRevision, h.usableKnown, h.since = bodies, revision, true, nil
+}
+
+// notePublished remembers partitions that a pod may get although the pool is not seen complete with them.
+func (h *history) notePublished(bodies []body.Body) {
+	if len(h.usable) == 0 {
+		return
+	}
+	var known sets.Set[string]
+	for device := range body.AllDevices(bodies) {
+		if !device.IsPartition() {
+			continue
+		}
+		if known == nil {
+			known = body.Names(h.usable)
+		}
+		if !known.Has(device.Name) {
+			if h.since == nil {
+				h.since = map[string]body.Device{}
+			}
+			h.since[device.Name] = device
+		}
+	}
+}
+
+// base returns the content to fall back on when the input cannot be published.
+func (h *history) base(own []*plan.Slice) target.Base {
+	if !h.usableKnown {
+		return target.Base{Bodies: plan.Salvage(own), Salvaged: true}
+	}
+	base := target.Base{Bodies: h.usable}
+	for _, name := range slices.Sorted(maps.Keys(h.since)) {
+		base.Lacking = append(base.Lacking, h.since[name])
+	}
+	return base
+}
+
+// noteRaises turns the driver's requests into a generation to reach.
+func (h *history) noteRaises(raises int) {
+	if raises != h.raises {
+		h.raises, h.minGeneration = raises, h.highest.Generation+1
+	}
+}
+
+// noteDetour keeps a generation with other content from counting as the one that was asked for.
+func (h *history) noteDetour(p plan.Plan) {
+	if h.minGeneration > 0 && p.Revision.Generation > h.highest.Generation {
+		h.minGeneration = max(h.minGeneration, p.Revision.Generation+1)
+	}
+}
+
+// placement returns the content of each slice of the newest generation. That of
+// a deleted slice is taken from memory, and is otherwise nil.
+func (h *history) placement(newest []*plan.Slice) []*body.Body {
+	count := len(h.usable)
+	if len(newest) > 0 {
+		count = newest[0].Count
+	}
+	if count > input.MaxSlices {
+		return nil
+	}
+	published := make([]*body.Body, count)
+	if len(newest) == 0 || newest[0].Revision == h.usableRevision {
+		for i := range h.usable {
+			published[i] = &h.usable[i]
+		}
+	}
+	for _, slice := range newest {
+		if slice.Index < 0 || slice.Index >= count {
+			return nil
+		}
+		published[slice.Index] = &slice.Body
+	}
+	return published
+}

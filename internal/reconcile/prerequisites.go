@@ -1,0 +1,88 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/fault"
+	"github.com/slicekeeper/slicekeeper/internal/feature"
+	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+)
+
+// prerequisite returns what has to happen before the goal can be worked out, or
+// nil. Bad news waits for none of these.
+func (p *pass) prerequisite() func(context.Context) *Result {
+	_, ownerKnown := p.env.Owner.Get()
+	switch {
+	case p.listErr != nil:
+		return func(context.Context) *Result { return p.retry(p.listErr) }
+	case p.screened.Unfinished:
+		return func(context.Context) *Result { return &Result{Next: workqueue.Now()} }
+	case p.input == nil || len(p.obstacles()) > 0:
+		return nil
+	case !ownerKnown && !p.ownerChecked:
+		return p.checkOwner
+	case p.needsLayout() && p.server.Layout == feature.UnknownLayout:
+		return p.probeLayout
+	}
+	return nil
+}
+
+func (p *pass) needsLayout() bool {
+	return p.input != nil && p.input.Inventory && len(p.input.Bodies[0].CounterSets()) > 0
+}
+
+func (p *pass) probeLayout(ctx context.Context) *Result {
+	// With the inventory's own selector, as an admission policy may allow no other.
+	selector := p.input.Bodies[0].Header().NodeSelector
+	answers, err := p.env.Client.ProbeLayout(ctx, func(b body.Body) *resourceapi.ResourceSlice {
+		slice := p.renderer(p.ownerReference()).Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
+		if slice.Spec.NodeSelector = selector; slice.Spec.NodeName == nil && selector == nil {
+			slice.Spec.AllNodes = new(true)
+		}
+		return slice
+	})
+	switch apiclient.Classify(err) {
+	case apiclient.Done:
+		p.learn(answers)
+	case apiclient.Refused:
+		p.refusals.addProbe(err)
+	case apiclient.Denied:
+		p.denials = append(p.denials, fault.Refused{Slice: -1, Err: err})
+	default:
+		return p.retry(err)
+	}
+	return nil
+}
+
+// checkOwner reads the Node. With an outdated UID, the garbage collector would delete a slice.
+func (p *pass) checkOwner(ctx context.Context) *Result {
+	ctx, cancel := context.WithTimeout(ctx, apiclient.RequestTimeout)
+	defer cancel()
+	err := p.env.Owner.Refresh(ctx)
+	if err != nil && !errors.Is(err, ownership.ErrNodeGone) && apiclient.Classify(err) != apiclient.Denied {
+		return p.retry(err)
+	}
+	p.ownerChecked, p.ownerErr = true, err
+	return nil
+}
+
+// ownerReference is nil without an owner, and while its UID is not known.
+func (p *pass) ownerReference() *metav1.OwnerReference {
+	if uid, known := p.env.Owner.Get(); known {
+		return p.env.Scope.Reference(uid)
+	}
+	return nil
+}
+
+// setsOwner reports whether a step would store the owner's UID.
+func (p *pass) setsOwner(step plan.Step) bool {
+	return step.Verb == plan.Create || step.Verb == plan.Update && !plan.OwnedBy(step.Old, p.ownerReference())
+}

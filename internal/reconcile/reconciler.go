@@ -1,0 +1,136 @@
+// Package reconcile makes one pass over one pool. A pass works on a snapshot of
+// what is wanted, and repeats one step until the pool is settled or has to wait:
+// look at the view, work out the target and the plan, and send what is due first.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/apply"
+	"github.com/slicekeeper/slicekeeper/internal/desired"
+	"github.com/slicekeeper/slicekeeper/internal/fault"
+	"github.com/slicekeeper/slicekeeper/internal/moves"
+	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/screen"
+	"github.com/slicekeeper/slicekeeper/internal/status"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+)
+
+// Env is what the passes over all pools share.
+type Env struct {
+	apply.Env
+	Scope  ownership.Scope
+	Owner  *ownership.UID
+	Server *apiclient.Server
+	// Refresh lists a pool if the view of it is stale.
+	Refresh   func(ctx context.Context, pool string) error
+	SyncDelay time.Duration
+	// Repaired precedes each repair of slices that were "deleted" or "changed".
+	Repaired func(damage string)
+}
+
+// Turn is what one pass is given.
+type Turn struct {
+	desired.Pool
+	Arrivals moves.Wait
+	// Urgent is set if the pool has its turn because it may have bad news.
+	Urgent bool
+	// Overtaken is closed when bad news waits for the pass to end.
+	Overtaken <-chan struct{}
+}
+
+// Result is how a pass ended.
+type Result struct {
+	status.Outcome
+	Faults []fault.Fault
+	// Notice is for the ErrorHandler only, as the pass went on in spite of it.
+	Notice fault.Fault
+	// Latency is the time from a submission until this pass stored it, if it did.
+	Latency *time.Duration
+
+	Next workqueue.Next
+	// Advanced is set if the pass got somewhere, so that a failure counts as the first.
+	Advanced bool
+	// Gone is set if a removed pool has left nothing to remember.
+	Gone bool
+
+	// Progress and MayHave are for pools that wait for this one's devices.
+	Progress moves.Progress
+	MayHave  func(device string) bool
+}
+
+// Reconciler is what one pass over a pool leaves for the next. All of it can be
+// lost in a crash. The queue makes sure that only one pass uses it at a time.
+type Reconciler struct {
+	env    *Env
+	writer *apply.Writer
+	screen screen.Screen
+
+	history  history
+	refusals refusals
+	rivalry  rivalry
+	pacing   pacing
+
+	// connection is that of the server which gave the remembered answers, and
+	// recheckAt is when to ask again about fields that it dropped.
+	connection uint64
+	recheckAt  time.Time
+	// trusted is set once the pool has been as this instance wants it.
+	trusted bool
+	// submittedAt is the time of the oldest submission without an answer.
+	submittedAt time.Time
+}
+
+// New returns the reconciler of a pool.
+func New(env *Env, pool string) *Reconciler {
+	return &Reconciler{
+		env: env, writer: apply.NewWriter(env.Env, pool),
+		refusals: newRefusals(env.SyncDelay), rivalry: rivalry{damper: damper{limit: env.SyncDelay}},
+	}
+}
+
+var errOvertaken = errors.New("bad news could not wait any longer")
+
+// Run takes the pool as close to what is wanted as it can get now.
+func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	// A request that hangs must not hold up bad news until it times out.
+	go func(grace time.Duration) {
+		if await(ctx, turn.Overtaken) && await(ctx, time.After(grace)) {
+			cancel(errOvertaken)
+		}
+	}(r.pacing.grace())
+
+	if r.submittedAt.IsZero() {
+		r.submittedAt = turn.SubmittedAt
+	}
+	p := newPass(r, turn)
+	result := p.run(ctx)
+	cutOff := errors.Is(context.Cause(ctx), errOvertaken) && !result.Final
+	if cutOff {
+		result = p.makeWay()
+	}
+	r.pacing.ended(p.madeWay, cutOff, result.Next.Backoff || p.wasRefused)
+	p.complete(&result)
+
+	if result.Final && !r.submittedAt.IsZero() {
+		if result.State.Stored() {
+			result.Latency = new(time.Since(r.submittedAt))
+		}
+		r.submittedAt = time.Time{}
+	}
+	return result
+}
+
+func await[T any](ctx context.Context, ch <-chan T) bool {
+	select {
+	case <-ch:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

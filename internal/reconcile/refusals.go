@@ -1,0 +1,136 @@
+package reconcile
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/fault"
+	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/target"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+)
+
+// maxRefusalDoublings bounds the pause after a refusal at 8 times SyncDelay.
+const maxRefusalDoublings = 3
+
+// refusals is what the server will not take. It goes by content, so it survives
+// new input, and is all tried again after a pause.
+type refusals struct {
+	firstPause time.Duration
+
+	steps   map[string]fault.Refused // by refusalKey
+	devices target.Refusals
+	// probe is the refusal of the probe for the server's layout.
+	probe error
+	// suspects holds the positions of the slices that were refused since the
+	// pool was last published. It outlasts the pause.
+	suspects sets.Set[int]
+
+	// changes counts what was learnt and forgotten.
+	changes int
+	// rounds counts the pauses in a row, and retryAt is the end of the current one.
+	rounds  int
+	retryAt time.Time
+}
+
+func newRefusals(syncDelay time.Duration) refusals {
+	return refusals{firstPause: max(syncDelay, time.Second), steps: map[string]fault.Refused{}, devices: target.Refusals{}, suspects: sets.New[int]()}
+}
+
+func refusalKey(step plan.Step) string {
+	if step.Verb == plan.Delete {
+		return "delete " + step.Old.Meta.Name
+	}
+	return step.Body.Key()
+}
+
+func refusedStep(step plan.Step, err error) fault.Refused {
+	refused := fault.Refused{Slice: step.Index, Err: err}
+	for position := range apiclient.BlamedDevices(err, step.Body) {
+		refused.Devices = append(refused.Devices, step.Body.Devices()[position].Name)
+	}
+	slices.Sort(refused.Devices)
+	return refused
+}
+
+// add records a refused step, and the devices that the server blames for it.
+func (r *refusals) add(step plan.Step, err error) {
+	r.steps[refusalKey(step)] = refusedStep(step, err)
+	r.suspects.Insert(step.Index)
+	for position, reason := range apiclient.BlamedDevices(err, step.Body) {
+		device := step.Body.Devices()[position]
+		// Two are enough: the submitted device, and its last good copy.
+		earlier := r.devices[device.Name]
+		r.devices[device.Name] = append(earlier[max(0, len(earlier)-1):], target.Refusal{Device: device, Reason: reason})
+	}
+	r.learnt()
+}
+
+func (r *refusals) addProbe(err error) {
+	r.probe = err
+	r.learnt()
+}
+
+func (r *refusals) learnt() {
+	if r.changes++; r.retryAt.IsZero() {
+		r.retryAt = time.Now().Add(workqueue.Jitter(r.firstPause << min(r.rounds, maxRefusalDoublings)))
+		r.rounds++
+	}
+}
+
+func (r *refusals) has(step plan.Step) bool {
+	_, refused := r.steps[refusalKey(step)]
+	return refused
+}
+
+// in returns the refusals of a plan's steps.
+func (r *refusals) in(p plan.Plan) (faults []fault.Fault) {
+	if len(r.steps) == 0 {
+		return nil
+	}
+	for _, step := range p.Steps() {
+		if refused, ok := r.steps[refusalKey(step)]; ok {
+			refused.Slice = step.Index
+			faults = append(faults, refused)
+		}
+	}
+	return faults
+}
+
+// hurry shortens the pause, for bad news that nothing else gets through.
+func (r *refusals) hurry() {
+	if soon := time.Now().Add(workqueue.Jitter(workqueue.UrgentRetry)); r.retryAt.After(soon) {
+		r.retryAt = soon
+	}
+}
+
+func (r *refusals) due() bool { return !r.retryAt.IsZero() && !time.Now().Before(r.retryAt) }
+
+// retry forgets what was refused.
+func (r *refusals) retry() {
+	if r.retryAt.IsZero() {
+		return
+	}
+	clear(r.steps)
+	clear(r.devices)
+	r.probe, r.retryAt = nil, time.Time{}
+	r.changes++
+}
+
+// reset is for when the pool is published with nothing refused.
+func (r *refusals) reset() {
+	r.retry()
+	clear(r.suspects)
+	r.rounds = 0
+}
+
+// keepOnly forgets the refusals of content that is no longer wanted.
+func (r *refusals) keepOnly(keys map[string]bool, wanted func(device string) *body.Device) {
+	maps.DeleteFunc(r.steps, func(key string, _ fault.Refused) bool { return !keys[key] })
+	maps.DeleteFunc(r.devices, func(name string, _ []target.Refusal) bool { return wanted(name) == nil })
+}

@@ -1,0 +1,154 @@
+package reconcile
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/apply"
+	"github.com/slicekeeper/slicekeeper/internal/fault"
+	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/status"
+	"github.com/slicekeeper/slicekeeper/internal/target"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+)
+
+func (p *pass) dryRuns(writes plan.Plan) []plan.Step {
+	return p.writer.Answers.DryRuns(writes, p.stored.newest, !p.trusted)
+}
+
+// featureProbes returns the dry runs that show whether a plan's fields are dropped, where that changes the target.
+func (p *pass) featureProbes(writes plan.Plan) []plan.Step {
+	return apply.FeatureProbes(writes, target.Unsent(^p.server.Current))
+}
+
+// sendDryRuns then lets the rate limiter recover. If that holds up the plan, the
+// waiting is done before its first write, not while the pool is incomplete.
+func (p *pass) sendDryRuns(ctx context.Context, writes plan.Plan, dryRuns []plan.Step) *Result {
+	if result := p.send(ctx, [][]plan.Step{dryRuns}, true); result != nil || p.wasRefused {
+		return result
+	}
+	if pause := p.env.Client.RefillTime(len(dryRuns), len(writes.Steps())); pause > 0 && writes.Risky {
+		select {
+		case <-time.After(pause):
+		case <-p.turn.Overtaken:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// execute carries out a goal's plan.
+func (p *pass) execute(ctx context.Context, g goal, n news) *Result {
+	if g.held {
+		p.history.noteDetour(g.plan)
+	}
+	p.history.chosen = g.Chosen
+	p.history.notePublished(g.Bodies)
+
+	current, setbacks := p.intent(g), p.setbacks()
+	if result := p.send(ctx, n.first(g.plan.Stages), false); result != nil || p.setbacks() != setbacks {
+		return result
+	}
+	if p.env.View.Stale(p.turn.Name) {
+		return &Result{Next: workqueue.Now()}
+	}
+	p.executed, p.rivalry.achieved = current, true
+	return nil
+}
+
+// setbacks changes whenever a reply has given the pass a reason to plan anew.
+func (p *pass) setbacks() [3]int {
+	return [3]int{p.refusals.changes, len(p.denials), int(p.server.Off())}
+}
+
+func (p *pass) send(ctx context.Context, stages [][]plan.Step, dryRun bool) *Result {
+	owner := p.ownerReference()
+	if stages[0][0].IsFence() {
+		owner = nil
+	}
+	return p.sendAs(ctx, p.renderer(owner), stages, dryRun)
+}
+
+// sendAs returns a result if the pass cannot go on.
+func (p *pass) sendAs(ctx context.Context, renderer plan.Renderer, stages [][]plan.Step, dryRun bool) *Result {
+	if !dryRun { // Whether or not it is answered, that generation is no rival's.
+		p.rivalry.generation = max(p.rivalry.generation, stages[0][0].Generation)
+	}
+	batch := apply.Batch{Stages: stages, DryRun: dryRun, Renderer: renderer, Overtaken: p.turn.Overtaken}
+	report := p.writer.Send(ctx, batch)
+	p.advanced = p.advanced || report.Passed > 0
+	p.learn(report.Learnt)
+
+	if result := p.handle(report.Failures); result != nil {
+		p.observe()
+		p.writer.Control(ctx, batch, report.Failures, p.stored.own)
+		return result
+	}
+	if report.Unfinished && len(report.Failures) == 0 {
+		return &Result{Next: workqueue.Now()}
+	}
+	return nil
+}
+
+// renderer finds each taint's time in what is stored, or was before a wipe.
+func (p *pass) renderer(owner *metav1.OwnerReference) plan.Renderer {
+	earlier := plan.Bodies(p.stored.newest)
+	if !plan.Complete(p.stored.newest) {
+		earlier = slices.Concat(earlier, p.history.usable, plan.Bodies(p.stored.own))
+	}
+	return plan.NewRenderer(p.env.Scope, p.turn.Name, owner, earlier)
+}
+
+func (p *pass) sliceName(step plan.Step) string { return plan.Name(p.env.Scope, p.turn.Name, step) }
+
+func (p *pass) intent(g goal) intent {
+	owner, _ := p.env.Owner.Get()
+	return intent{
+		revision: p.turn.Revision, refusals: p.refusals.changes, arriving: len(g.arriving),
+		dropped: p.server.Off(), layout: p.server.Layout, held: g.held, owner: owner,
+	}
+}
+
+// awaitRival returns a result if some writes have to wait for another writer.
+// Our own work never waits long, nor does a first repair, and fresh bad news not at all.
+func (p *pass) awaitRival(g goal, writes plan.Plan) *Result {
+	current, newest := p.intent(g), p.stored.newest
+	fresh := p.badNews && current.revision != p.rivalry.intent.revision
+	if at := p.rivalry.finishedBy(newest); time.Now().Before(at) && !fresh {
+		return new(later(at))
+	}
+	if p.rivalry.isRepair(current, p.turn.Stray, newest) {
+		deleted, rival := deletedSlices(writes), fault.Rival{Manager: lastWriter(newest)}
+		at, suspected := p.rivalry.damper.due(deleted)
+		if time.Now().Before(at) {
+			return &Result{Outcome: status.Outcome{State: status.Failed, Final: true}, Faults: []fault.Fault{rival}, Next: workqueue.Next{At: at}}
+		}
+		if suspected {
+			p.notice = rival
+		}
+		p.rivalry.damper.repaired(deleted)
+		if p.damage = "changed"; len(deleted) > 0 {
+			p.damage = "deleted"
+		}
+		p.env.Repaired(p.damage)
+	}
+	p.rivalry.begin(current, p.history.highest.Generation)
+	return nil
+}
+
+// reason says for the log why a goal's plan is due.
+func (p *pass) reason(g goal) string {
+	switch {
+	case p.damage != "":
+		return "someone else has " + p.damage + " slices"
+	case g.held:
+		return "the input cannot be published, so the pool is held"
+	case len(g.Bodies) == 0:
+		return "the pool is not wanted"
+	default:
+		return "the input, the rules or the server's features differ from what is stored"
+	}
+}

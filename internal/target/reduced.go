@@ -1,0 +1,101 @@
+package target
+
+import (
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/feature"
+	"github.com/slicekeeper/slicekeeper/internal/layout"
+)
+
+// Limit is how little the server takes in one slice.
+type Limit int
+
+const (
+	// NoNewTaints makes a device go that would otherwise get a taint.
+	NoNewTaints Limit = iota + 1
+	// Empty leaves neither devices nor counter sets.
+	Empty
+)
+
+// Base is content that is or was published.
+type Base struct {
+	Bodies []body.Body
+	// Salvaged is set if the bodies come from an incomplete pool, and so may lack any partition.
+	Salvaged bool
+	// Lacking holds partitions that have been published since, and so may be in use.
+	Lacking []body.Device
+	// Fixed forbids cutting a slice in two to make room for a taint.
+	Fixed bool
+	// Limits is by position in Bodies.
+	Limits map[int]Limit
+}
+
+// Reduced returns published content with the request's bad news and nothing
+// else: no device arrives and no taint is lifted. The input may be invalid.
+// Origins has the position in the base that each body comes from.
+func Reduced(r Request, base Base) (t Target, origins []int) {
+	h := newHolds(r.Withheld)
+	wanted := map[string][]resourceapi.DeviceTaint{}
+	for _, device := range slices.Concat(r.Devices...) {
+		wanted[device.Name] = append(wanted[device.Name], withLegalTaints(device, h).Taints()...)
+	}
+	for _, partition := range base.Lacking {
+		h.expose(partition.CounterSets(), partition.Name)
+	}
+	canTaint := func(i int) bool {
+		return !r.Dropped.Has(feature.Taints) && base.Limits[i] == 0 && (!base.Fixed || layout.TakesTaints(base.Bodies[i]) || base.Bodies[i].Features().Has(feature.Taints))
+	}
+
+	sliced := make([][]body.Device, len(base.Bodies))
+	for i, b := range base.Bodies {
+		if base.Limits[i] == Empty {
+			h.expose(b.CounterSets(), "a slice that the server refuses")
+		}
+		for _, device := range b.Devices() {
+			taints, isWanted := wanted[device.Name]
+			if !isWanted {
+				h.add(device.Name, hold{reason: "the latest input does not have it", dropped: true, released: r.Input.Valid()})
+			}
+			if base.Limits[i] == Empty {
+				h.add(device.Name, hold{reason: "the server refuses its slice", mustGo: true})
+			}
+			if base.Salvaged && !selfContained(b, device) {
+				h.add(device.Name, hold{reason: "it may share counters with a device in a slice that is lost", mustGo: true})
+			}
+			// Where taints are dropped, the next step sees to those that block.
+			if sick, news := withBlockingTaints(device, taints); news && (canTaint(i) || r.Dropped.Has(feature.Taints)) {
+				device = withLegalTaints(sick, h)
+			} else if news {
+				h.add(device.Name, hold{reason: "the server refuses its taint"})
+			}
+			sliced[i] = append(sliced[i], device)
+		}
+	}
+
+	holdUnsafe(sliced, base.Bodies, r.Dropped, choice{incumbent: r.Chosen.Has}, h)
+	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
+	passed := gate(sliced, h, canTaint)
+
+	t.Omitted, t.Chosen = passed.omitted, r.Chosen
+	for i, b := range base.Bodies {
+		if base.Limits[i] == Empty {
+			header := b.Header()
+			header.SharedCounters = nil
+			b = body.Assemble(header, nil)
+		}
+		parts := []body.Body{b.WithDevices(passed.devices[i]).Without(Unsent(r.Dropped))}
+		if !base.Fixed && !b.Features().Has(feature.Taints) {
+			parts = layout.SplitForTaints(parts[0])
+		}
+		t.Bodies, origins = append(t.Bodies, parts...), append(origins, slices.Repeat([]int{i}, len(parts))...)
+	}
+	return t, origins
+}
+
+// selfContained reports whether all that shares counters with a device is in its slice.
+func selfContained(b body.Body, device body.Device) bool {
+	return !slices.ContainsFunc(device.CounterSets(), func(set string) bool { return !slices.Contains(b.CounterSets(), set) })
+}

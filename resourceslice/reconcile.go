@@ -1,0 +1,72 @@
+package resourceslice
+
+import (
+	"context"
+
+	"k8s.io/klog/v2"
+
+	"github.com/slicekeeper/slicekeeper/internal/reconcile"
+	"github.com/slicekeeper/slicekeeper/internal/status"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+)
+
+// reconcile gives a pool its turn: a snapshot goes in, and a result comes out.
+func (c *Controller) reconcile(ctx context.Context, name string, overtaken <-chan struct{}) {
+	reconciler, turn := c.takeTurn(name)
+	if reconciler == nil {
+		return
+	}
+	turn.Overtaken = overtaken
+	logger := klog.LoggerWithValues(klog.FromContext(ctx), "pool", name)
+	result := reconciler.Run(klog.NewContext(ctx, logger), turn)
+	if ctx.Err() != nil {
+		return
+	}
+
+	if result.Notice != nil {
+		c.board.Notice(name, poolProblem(name, result.Notice, true))
+	}
+	problems := make([]status.Problem, len(result.Faults))
+	for i, f := range result.Faults {
+		problems[i] = poolProblem(name, f, result.Final)
+	}
+	if before, after := c.endTurn(name, result, problems); before != after {
+		logger.V(2).Info("Pool changed its state", "from", states[before], "to", states[after], "heldBack", len(result.Omitted), "err", status.Join(problems))
+	}
+	if result.Latency != nil {
+		c.options.Hooks.Stored(*result.Latency)
+	}
+}
+
+// takeTurn reads the input and the moves together, so that no update comes between them.
+func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Turn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pool, ok := c.desired.Snapshot(name)
+	if !ok {
+		return nil, reconcile.Turn{}
+	}
+	if c.reconcilers[name] == nil {
+		c.reconcilers[name] = reconcile.New(c.env, name)
+	}
+	urgent, _ := c.board.Needs(name)
+	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: urgent}
+}
+
+func (c *Controller) endTurn(name string, result reconcile.Result, problems []status.Problem) (before, after status.State) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before, after = c.board.Record(name, result.Outcome, problems)
+	for _, waiter := range c.moves.Passed(name, result.Revision, result.Progress, result.MayHave) {
+		c.scheduleLocked(waiter, workqueue.Now())
+	}
+	if result.Advanced || result.Final && !result.Next.Backoff {
+		c.queue.ResetBackoff(name)
+	}
+	c.scheduleLocked(name, result.Next)
+	if result.Gone && after == status.Published && c.desired.Forget(name, result.Revision) {
+		c.board.Forget(name)
+		delete(c.reconcilers, name)
+	}
+	return before, after
+}
