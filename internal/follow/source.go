@@ -50,7 +50,7 @@ func (s Source) Reflect(ctx context.Context, store cache.ReflectorStore, hooks H
 		r := &round{source: s, hooks: hooks, patient: patient}
 		progressed, err := r.run(ctx, store)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // Whatever failed was cancelled.
 		}
 		if err := hooks.Interrupted(err); err != nil {
 			return err
