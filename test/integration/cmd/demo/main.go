@@ -56,7 +56,7 @@ func run(ctx context.Context, keep bool) (err error) {
 	defer func() { err = errors.Join(err, s.Close()) }()
 
 	d := &demo{Stage: s}
-	for _, chapter := range []func(context.Context) error{d.publish, d.claim, d.fallSick, d.restartKubelet} {
+	for _, chapter := range []func(context.Context) error{d.publish, d.claim, d.fallSick, d.withhold, d.restartKubelet} {
 		fmt.Println()
 		if err := chapter(ctx); err != nil {
 			return err
@@ -165,7 +165,7 @@ func (d *demo) fallSick(ctx context.Context) error {
 }
 
 func (d *demo) restartKubelet(ctx context.Context) error {
-	fmt.Println("4. The kubelet of node-b restarts, and deletes its node's slices")
+	fmt.Println("5. The kubelet of node-b restarts, and deletes its node's slices")
 	pools, err := d.Pools(ctx)
 	if err != nil {
 		return err
