@@ -37,7 +37,8 @@ test-matrix: control-plane driver ## Run them on Kubernetes 1.32 to 1.36. Needs 
 test-kind: ## Run them, and a real pod, on kind. Needs Docker.
 	hack/kind.sh
 
-soak: $(SERVERS) ## Run the chaos test for 100,000 writes. SEED picks another seed.
+soak: $(SERVERS) ## Run the simulation for 1,000,000 states, and the chaos test for 100,000 writes. SEED picks other seeds.
+	GOGC=400 go -C $(INTEGRATION) test -count=1 -timeout=2h -v ./simulation -states=1000000 -seed=$(or $(SEED),1)
 	go -C $(INTEGRATION) test -count=1 -timeout=2h -v -run '^TestChaos$$' . -chaos.writes=100000 -chaos.seed=$(or $(SEED),1)
 
 compat: ## Build and unit-test the library against k8s.io v0.36, v0.37 and v0.38.

@@ -38,9 +38,7 @@ func (c *Controller) commitLocked(changes []desired.Change, returned bool, spare
 		moved = append(moved, move)
 	}
 
-	for _, name := range c.moves.Record(moved) {
-		c.scheduleLocked(name, workqueue.Now())
-	}
+	c.wakeLocked(c.moves.Record(moved))
 	for _, change := range changes {
 		c.scheduleLocked(change.Pool, workqueue.Now())
 	}
@@ -61,17 +59,17 @@ func (c *Controller) compareLocked(change desired.Change) (move moves.Change, ba
 	return move, len(move.Left) > 0 || difference.Sickened || first && len(before) > 0
 }
 
+func (c *Controller) wakeLocked(pools []string) {
+	for _, name := range pools {
+		c.scheduleLocked(name, workqueue.Now())
+	}
+}
+
 // scheduleLocked does nothing until the view is filled: all pools are queued then.
 func (c *Controller) scheduleLocked(name string, next workqueue.Next) {
-	if c.queue == nil || next == (workqueue.Next{}) {
-		return
+	if c.queue != nil {
+		c.queue.Schedule(name, c.board.Needs(name).Priority(), next)
 	}
-	var needs workqueue.Needs
-	if needs.BadNews, needs.Damaged = c.board.Needs(name); !needs.BadNews {
-		newest := plan.Newest(c.ownSlices(name, c.desired.Input(name) != nil))
-		needs.Incomplete = len(newest) > 0 && !plan.Complete(newest)
-	}
-	c.queue.Schedule(name, needs.Priority(), next)
 }
 
 // ownSlices returns those of a pool's slices that are ours. Wanted tells whether the driver wants the pool.
@@ -96,6 +94,7 @@ func (c *Controller) commitWithLeftoversLocked(changes []desired.Change, returne
 		}
 	}
 	c.commitLocked(changes, returned, spared...)
+	c.wakeLocked(c.moves.ForgetSpared(c.isLeftoverLocked))
 }
 
 func (c *Controller) isLeftoverLocked(name string) bool {

@@ -26,7 +26,9 @@ func (c *Controller) onChange(change view.Change) {
 	case c.queue == nil:
 	case c.board.Changed(change.Pool, change.Version):
 		c.scheduleLocked(change.Pool, workqueue.Now())
-	case !c.desired.InGrace() && c.isLeftoverLocked(change.Pool):
+	case c.desired.InGrace():
+		c.wakeLocked(c.moves.ForgetSpared(func(name string) bool { return name != change.Pool || c.isLeftoverLocked(name) }))
+	case c.isLeftoverLocked(change.Pool):
 		c.commitLocked(c.desired.Remove(change.Pool, true), false)
 	}
 }
@@ -44,9 +46,7 @@ func (c *Controller) onConnected(connected bool) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, name := range c.board.ServerBound() {
-		c.scheduleLocked(name, workqueue.Now())
-	}
+	c.wakeLocked(c.board.ServerBound())
 }
 
 var resultLabels = map[apiclient.Outcome]string{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/internal/memserver"
@@ -105,6 +107,32 @@ func (w *world) devices(pool string) []resourceapi.Device {
 
 func (w *world) names(pool string) []string { return fixture.Names(w.devices(pool)) }
 
+// offered returns the devices that Kubernetes 1.34 could allocate: those of the
+// newest generation, complete or not, that have no blocking taint.
+func (w *world) offered(pool string) (names []string) {
+	synctest.Wait()
+	var generation int64
+	for _, slice := range w.Slices() {
+		if slice.Spec.Pool.Name != pool || slice.Spec.Pool.Generation < generation {
+			continue
+		}
+		if slice.Spec.Pool.Generation > generation {
+			generation, names = slice.Spec.Pool.Generation, nil
+		}
+		for _, device := range slice.Spec.Devices {
+			if len(device.Taints) == 0 {
+				names = append(names, device.Name)
+			}
+		}
+	}
+	return names
+}
+
+func (w *world) delete(index int) {
+	_, err := w.Apply(memserver.Request{Verb: "delete", Name: w.Slices()[index].Name})
+	require.NoError(w, err)
+}
+
 func (w *world) wipe() {
 	for _, slice := range w.Slices() {
 		_, err := w.Apply(memserver.Request{Verb: "delete", Name: slice.Name})
@@ -127,6 +155,24 @@ func (w *world) failWrites(pool string, err error) {
 		}
 		return nil
 	})
+}
+
+// refuseDevice refuses slices that have a device, and points at it.
+func (w *world) refuseDevice(name string) {
+	w.Admit(func(r memserver.Request) error {
+		if r.Slice == nil {
+			return nil
+		}
+		if i := slices.Index(fixture.Names(r.Slice.Spec.Devices), name); i >= 0 {
+			return apierrors.NewInvalid(schema.GroupKind{}, r.Name, field.ErrorList{field.Forbidden(field.NewPath("spec", "devices").Index(i), "no")})
+		}
+		return nil
+	})
+}
+
+// inPool reports whether a request writes a slice of the pool.
+func inPool(r memserver.Request, pool string) bool {
+	return r.Slice != nil && r.Slice.Spec.Pool.Name == pool || r.Verb == "delete" && strings.Contains(r.Name, "-"+pool+"-")
 }
 
 // loseNextWrite returns a function that delivers the write after all.
@@ -162,6 +208,16 @@ func poolOf(slicesOfNames ...[]string) resourceslice.Pool {
 			slice.Devices = append(slice.Devices, fixture.Device(name))
 		}
 		pool.Slices = append(pool.Slices, slice)
+	}
+	return pool
+}
+
+// sketch builds a pool from words as for fixture.Sketch, with "|" between slices.
+func sketch(text string) resourceslice.Pool {
+	pool := resourceslice.Pool{AllNodes: true}
+	for words := range strings.SplitSeq(text, "|") {
+		spec := fixture.Sketch(words)
+		pool.Slices = append(pool.Slices, resourceslice.Slice{Devices: spec.Devices, SharedCounters: spec.SharedCounters})
 	}
 	return pool
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/reconcile"
 	"github.com/slicekeeper/slicekeeper/internal/status"
-	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
 
 // reconcile gives a pool its turn: a snapshot goes in, and a result comes out.
@@ -49,23 +48,21 @@ func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Tur
 	if c.reconcilers[name] == nil {
 		c.reconcilers[name] = reconcile.New(c.env, name)
 	}
-	urgent, _ := c.board.Needs(name)
-	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: urgent}
+	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: c.board.Needs(name).BadNews}
 }
 
 func (c *Controller) endTurn(name string, result reconcile.Result, problems []status.Problem) (before, after status.State) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before, after = c.board.Record(name, result.Outcome, problems)
-	for _, waiter := range c.moves.Passed(name, result.Revision, result.Progress, result.MayHave) {
-		c.scheduleLocked(waiter, workqueue.Now())
-	}
+	c.wakeLocked(c.moves.Passed(name, result.Revision, result.Progress, result.MayHave))
 	if result.Advanced || result.Final && !result.Next.Backoff {
 		c.queue.ResetBackoff(name)
 	}
 	c.scheduleLocked(name, result.Next)
 	if result.Gone && after == status.Published && c.desired.Forget(name, result.Revision) {
 		c.board.Forget(name)
+		c.wakeLocked(c.moves.Forget(name))
 		delete(c.reconcilers, name)
 	}
 	return before, after

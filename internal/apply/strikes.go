@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 )
 
@@ -13,7 +14,7 @@ const (
 	// maxStrikes is so high that chance rarely gets there: once in a million
 	// slices if a tenth of all requests fail.
 	maxStrikes = 6
-	// repeatStrikes is enough for a slice that has got there before.
+	// repeatStrikes is enough for content that has got there before.
 	repeatStrikes  = 2
 	controlTimeout = 2 * time.Second
 )
@@ -31,10 +32,12 @@ type streak struct {
 	failures, strikes int
 	// passed is the count of successes at the last failure.
 	passed uint64
+	// refused is the content that last ran out of strikes.
+	refused *body.Body
 }
 
 // add records a failure, and reports whether it amounts to a refusal.
-func (s strikes) add(a attempt, passed uint64) (refused bool) {
+func (s strikes) add(a attempt, sent body.Body, passed uint64) (refused bool) {
 	if s[a] == nil {
 		s[a] = &streak{passed: passed}
 	}
@@ -43,8 +46,9 @@ func (s strikes) add(a attempt, passed uint64) (refused bool) {
 		current.strikes++
 	}
 	current.passed = passed
-	if refused = current.strikes >= maxStrikes; refused {
-		current.strikes -= repeatStrikes
+	repeated := current.refused != nil && current.refused.Identical(sent)
+	if refused = current.strikes >= maxStrikes || repeated && current.strikes >= repeatStrikes; refused {
+		current.strikes, current.refused = 0, &sent
 	}
 	return refused
 }

@@ -78,6 +78,11 @@ func find(own []*plan.Slice, name string) *plan.Slice {
 	return nil
 }
 
+// MayDelete reports whether one of some slices may be gone already, or go yet.
+func (u Unanswered) MayDelete(some []*plan.Slice) bool {
+	return slices.ContainsFunc(some, func(s *plan.Slice) bool { return u[s.Meta.Name] != nil && u[s.Meta.Name].last.Verb == plan.Delete })
+}
+
 // threats returns the writes that could spoil a plan. One cannot if the plan
 // starts by repeating it, or with a lone write that only one of the two can win.
 func (u Unanswered) threats(p plan.Plan, own []*plan.Slice, name func(plan.Step) string) (threats []*lostWrite) {

@@ -46,7 +46,9 @@ func NewWriter(env Env, pool string) *Writer {
 type Failure struct {
 	Step    plan.Step
 	Outcome apiclient.Outcome
-	Err     error
+	// Inferred is set for a refusal that the server has not spelt out.
+	Inferred bool
+	Err      error
 }
 
 func (f Failure) Error() string {
@@ -184,18 +186,18 @@ func (w *Writer) note(ctx context.Context, batch Batch, step plan.Step, r reply,
 	if outcome == apiclient.Unknown && !batch.DryRun && !step.IsFence() {
 		w.Unanswered.add(name, step)
 	}
-	switch {
-	case outcome == apiclient.Done:
-		delete(w.strikes, attempt)
-	case outcome == apiclient.Unknown && ctx.Err() == nil && w.strikes.add(attempt, w.env.Client.Passed(batch.DryRun)):
+	inferred := outcome == apiclient.Unknown && ctx.Err() == nil && w.strikes.add(attempt, step.Body, w.env.Client.Passed(batch.DryRun))
+	if inferred {
 		outcome = apiclient.Refused
+	} else if outcome == apiclient.Done {
+		delete(w.strikes, attempt)
 	}
 
 	if outcome != apiclient.Done {
 		if outcome == apiclient.Refused || outcome == apiclient.Denied {
 			delete(w.Answers, step.Body.Key())
 		}
-		report.Failures = append(report.Failures, Failure{Step: step, Outcome: outcome, Err: r.err})
+		report.Failures = append(report.Failures, Failure{Step: step, Outcome: outcome, Inferred: inferred, Err: r.err})
 		return
 	}
 	if step.IsFence() {

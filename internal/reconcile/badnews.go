@@ -20,6 +20,8 @@ type news struct {
 	plan plan.Plan
 	// slices names the slices that it is about.
 	slices sets.Set[string]
+	// reserved is that of its target.
+	reserved sets.Set[string]
 }
 
 // news works out the bad news for the stored slices. Unless it is the last
@@ -31,7 +33,7 @@ func (p *pass) news(lastResort bool) (n news) {
 	}
 	spare := p.writer.Unanswered.Spare(p.history.highest.Generation)
 	// A gate that was off is taken to be off still: asking would take a request.
-	_, writes := p.reduce(p.request(p.server.Dropped), target.Base{Bodies: plan.Bodies(newest), Fixed: lastResort}, func(bodies []body.Body) plan.Plan {
+	t, writes := p.reduce(p.request(p.server.Dropped), target.Base{Bodies: plan.Bodies(newest), Fixed: lastResort}, func(bodies []body.Body) plan.Plan {
 		if n.pending = len(bodies) != len(newest); n.pending {
 			return plan.Plan{}
 		}
@@ -43,7 +45,7 @@ func (p *pass) news(lastResort bool) (n news) {
 		return writes
 	})
 
-	n.pending, n.slices = n.pending || !writes.Empty(), sets.New[string]()
+	n.pending, n.slices, n.reserved = n.pending || !writes.Empty(), sets.New[string](), t.Reserved
 	for _, step := range writes.Steps() {
 		if !step.Body.Identical(step.Old.Body) {
 			n.slices.Insert(step.Old.Meta.Name)
@@ -61,7 +63,7 @@ func (p *pass) carries(g goal, n news) bool {
 	switch {
 	case !n.pending || g.plan.Empty() || p.pacing.failed || p.wasRefused:
 		return false
-	case len(g.Bodies) == 0 || !g.held && p.atomic():
+	case len(g.Bodies) == 0:
 		return true // The first write takes the whole pool off offer.
 	}
 	if len(p.dryRuns(g.plan)) > 0 || len(p.featureProbes(g.plan)) > 0 || !p.ownerChecked && slices.ContainsFunc(g.plan.Steps(), p.setsOwner) {
@@ -82,6 +84,7 @@ func (p *pass) sendNews(ctx context.Context, g goal, n news) *Result {
 	}
 	klog.FromContext(ctx).V(2).Info("Updating pool", "reason", "devices have to go off offer", "writes", len(n.plan.Steps()), "generation", n.plan.Revision.Generation)
 	p.history.noteDetour(n.plan)
+	p.history.reserved = n.reserved
 	// Without an owner to render, references stay as they are.
 	return p.sendAs(ctx, p.renderer(nil), n.plan.Stages, false)
 }

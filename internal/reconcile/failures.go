@@ -41,6 +41,7 @@ func (p *pass) handle(failures []apply.Failure) *Result {
 	if stale != nil {
 		p.env.View.MarkStale(p.turn.Name)
 		p.pacing.staleRetries++
+		p.pacing.newsWasStale = p.badNews
 	}
 	switch {
 	case transient != nil:
@@ -64,6 +65,9 @@ func (p *pass) refused(f apply.Failure) {
 		p.env.Server.Doubt() // The layout may be for a server that is gone.
 	}
 	p.refusals.add(f.Step, f.Err)
+	if f.Inferred { // It may have been bad luck.
+		p.refusals.hurry(p.refusals.rounds - 1)
+	}
 }
 
 func (p *pass) retry(err error) *Result {

@@ -14,6 +14,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/layout"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/status"
 	"github.com/slicekeeper/slicekeeper/internal/target"
 	"github.com/slicekeeper/slicekeeper/owner"
 )
@@ -73,9 +74,13 @@ func (p *pass) goal() goal {
 	}
 	g.plan = p.plan(g.Bodies, p.minGeneration())
 
-	switch obstacles := p.refusals.in(g.plan); {
+	var obstacles []fault.Fault
+	for _, refused := range p.refusals.in(g.plan) {
+		obstacles = append(obstacles, refused)
+	}
+	switch {
 	case len(obstacles) > 0:
-		return p.hold(goal{obstacles: obstacles})
+		return p.hold(goal{obstacles: obstacles[:min(len(obstacles), status.MaxListed)]})
 	case p.ownerErr != nil && g.plan.Creates():
 		return p.hold(goal{obstacles: []fault.Fault{ownerFault(p.ownerErr)}})
 	case len(g.arriving) > 0 && p.atomic(): // Without those devices it would be half a change.
@@ -134,7 +139,7 @@ func (p *pass) reduce(r target.Request, base target.Base, planFor func([]body.Bo
 }
 
 func (p *pass) request(dropped feature.Set) target.Request {
-	return target.Request{Input: p.input, Devices: p.screened.Devices, Withheld: p.screened.Withheld, Dropped: dropped, Chosen: p.history.chosen}
+	return target.Request{Input: p.input, Devices: p.screened.Devices, Withheld: p.screened.Withheld, Dropped: dropped, Reserved: p.history.reserved}
 }
 
 // plan returns the writes that make the pool hold some content.
@@ -155,7 +160,7 @@ func (p *pass) targets(bodies []body.Body) []plan.Target {
 	targets := make([]plan.Target, len(bodies))
 	for i, b := range bodies {
 		p.consider(b.Key())
-		targets[i] = plan.Target{Body: b, Altered: p.writer.Answers.Altered(b), Suspect: p.refusals.suspects.Has(i) || b.Size() > layout.MaxBytes}
+		targets[i] = plan.Target{Body: b, Altered: p.writer.Answers.Altered(b), Suspect: i == p.refusals.suspect || p.refusals.suspect < 0 && b.Size() > layout.MaxBytes}
 	}
 	return targets
 }
@@ -185,6 +190,7 @@ func (p *pass) arriving() map[string]string {
 		return nil
 	}
 	arriving := maps.Clone(p.turn.Arrivals.From)
+	maps.DeleteFunc(arriving, func(name, _ string) bool { return p.input.Device(name) == nil })
 	for device := range body.AllDevices(plan.Bodies(p.stored.newest)) {
 		if !target.IsHeld(device) {
 			delete(arriving, device.Name)

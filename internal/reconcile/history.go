@@ -26,8 +26,8 @@ type history struct {
 	// since holds the partitions that it lacks and that have been sent or seen since.
 	since map[string]body.Device
 
-	// chosen is that of the last target.
-	chosen sets.Set[string]
+	// reserved is that of the last target.
+	reserved sets.Set[string]
 
 	// raises is the count of the driver's requests for a new generation that
 	// minGeneration answers. That is zero while none is outstanding.
@@ -35,7 +35,7 @@ type history struct {
 	minGeneration int64
 }
 
-// observe takes in the pool's slices. Unwanted is set if it is to have none.
+// observe takes in the pool's slices. Unwanted is set while it is being removed.
 func (h *history) observe(own, newest []*plan.Slice, unwanted bool) {
 	if len(newest) > 0 && newest[0].Generation >= h.highest.Generation {
 		h.highest = newest[0].Revision

@@ -19,7 +19,9 @@ type pacing struct {
 	madeWay bool
 	// failed is set if it ended with a request that failed.
 	failed bool
-	// cutOffs counts the passes in a row whose requests were cancelled.
+	// newsWasStale is set if bad news has met a conflict since the last list.
+	newsWasStale bool
+	// cutOffs counts the passes in a row whose bad news was cancelled with none stored.
 	cutOffs int
 	// staleRetries counts those that failed for reasons that are usually routine.
 	staleRetries int
@@ -29,14 +31,14 @@ type pacing struct {
 	pause   time.Duration
 }
 
-func (p *pacing) ended(madeWay, cutOff, failed bool) {
-	p.madeWay, p.failed = madeWay, failed || cutOff
-	if p.cutOffs++; !cutOff {
+func (p *pacing) ended(madeWay, failed, newsCutOff bool) {
+	p.madeWay, p.failed = madeWay, failed
+	if p.cutOffs++; !newsCutOff {
 		p.cutOffs = 0
 	}
 }
 
-// grace grows, so that a server which is merely slow gets to answer.
+// grace grows, or ever newer bad news would keep a slow server from storing any.
 func (p *pacing) grace() time.Duration { return firstGrace << min(p.cutOffs, maxGraceDoublings) }
 
 // honour notes a Retry-After.

@@ -72,7 +72,10 @@ func (p *pass) run(ctx context.Context) Result {
 		p.observe()
 		return later(at)
 	}
-	p.listErr = p.env.Refresh(ctx, p.turn.Name)
+	// Bad news tries its luck without a list, which could hang.
+	if !p.turn.Urgent || p.pacing.newsWasStale {
+		p.refresh(ctx)
+	}
 	p.reconsider()
 	p.observe()
 	p.screenDevices(ctx)
@@ -117,7 +120,7 @@ func (p *pass) step(ctx context.Context) *Result {
 	case len(fences) > 0:
 		return p.send(ctx, [][]plan.Step{fences}, false)
 	case g.plan.Empty():
-		return p.conclude(ctx, g)
+		return p.conclude(g)
 	default:
 		return p.pursue(ctx, g, news)
 	}
@@ -187,9 +190,9 @@ func (p *pass) observe() {
 	p.stored.newest = plan.Newest(p.stored.own)
 
 	first := !p.history.observed
-	p.history.observe(p.stored.own, p.stored.newest, p.wantsNoSlice())
-	p.history.noteRaises(p.turn.Raises)
 	p.writer.Unanswered.Prune(p.stored.own)
+	p.history.observe(p.stored.own, p.stored.newest, p.wantsNoSlice() || p.writer.Unanswered.MayDelete(p.stored.newest))
+	p.history.noteRaises(p.turn.Raises)
 	if first {
 		p.rivalry.generation = p.history.highest.Generation
 	}

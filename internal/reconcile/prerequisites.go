@@ -23,6 +23,8 @@ func (p *pass) prerequisite() func(context.Context) *Result {
 	switch {
 	case p.listErr != nil:
 		return func(context.Context) *Result { return p.retry(p.listErr) }
+	case p.env.View.Stale(p.turn.Name):
+		return p.refresh
 	case p.screened.Unfinished:
 		return func(context.Context) *Result { return &Result{Next: workqueue.Now()} }
 	case p.input == nil || len(p.obstacles()) > 0:
@@ -32,6 +34,12 @@ func (p *pass) prerequisite() func(context.Context) *Result {
 	case p.needsLayout() && p.server.Layout == feature.UnknownLayout:
 		return p.probeLayout
 	}
+	return nil
+}
+
+// refresh ends no pass, since bad news may get through without the list.
+func (p *pass) refresh(ctx context.Context) *Result {
+	p.listErr, p.pacing.newsWasStale = p.env.Refresh(ctx, p.turn.Name), false
 	return nil
 }
 

@@ -114,7 +114,7 @@ func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
 	if cutOff {
 		result = p.makeWay()
 	}
-	r.pacing.ended(p.madeWay, cutOff, result.Next.Backoff || p.wasRefused)
+	r.pacing.ended(p.madeWay, cutOff || result.Next.Backoff || p.wasRefused, cutOff && p.badNews && !p.advanced)
 	p.complete(&result)
 
 	if result.Final && !r.submittedAt.IsZero() {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
@@ -27,9 +25,9 @@ type refusals struct {
 	devices target.Refusals
 	// probe is the refusal of the probe for the server's layout.
 	probe error
-	// suspects holds the positions of the slices that were refused since the
-	// pool was last published. It outlasts the pause.
-	suspects sets.Set[int]
+	// suspect is the position of the input's slice that was last refused without a
+	// dry run to warn of it, or -1. It outlasts the pause.
+	suspect int
 
 	// changes counts what was learnt and forgotten.
 	changes int
@@ -39,7 +37,7 @@ type refusals struct {
 }
 
 func newRefusals(syncDelay time.Duration) refusals {
-	return refusals{firstPause: max(syncDelay, time.Second), steps: map[string]fault.Refused{}, devices: target.Refusals{}, suspects: sets.New[int]()}
+	return refusals{firstPause: max(syncDelay, time.Second), steps: map[string]fault.Refused{}, devices: target.Refusals{}, suspect: -1}
 }
 
 func refusalKey(step plan.Step) string {
@@ -61,7 +59,6 @@ func refusedStep(step plan.Step, err error) fault.Refused {
 // add records a refused step, and the devices that the server blames for it.
 func (r *refusals) add(step plan.Step, err error) {
 	r.steps[refusalKey(step)] = refusedStep(step, err)
-	r.suspects.Insert(step.Index)
 	for position, reason := range apiclient.BlamedDevices(err, step.Body) {
 		device := step.Body.Devices()[position]
 		// Two are enough: the submitted device, and its last good copy.
@@ -89,7 +86,7 @@ func (r *refusals) has(step plan.Step) bool {
 }
 
 // in returns the refusals of a plan's steps.
-func (r *refusals) in(p plan.Plan) (faults []fault.Fault) {
+func (r *refusals) in(p plan.Plan) (faults []fault.Refused) {
 	if len(r.steps) == 0 {
 		return nil
 	}
@@ -102,9 +99,9 @@ func (r *refusals) in(p plan.Plan) (faults []fault.Fault) {
 	return faults
 }
 
-// hurry shortens the pause, for bad news that nothing else gets through.
-func (r *refusals) hurry() {
-	if soon := time.Now().Add(workqueue.Jitter(workqueue.UrgentRetry)); r.retryAt.After(soon) {
+// hurry shortens the pause to at most some doublings of what bad news may wait.
+func (r *refusals) hurry(doublings int) {
+	if soon := time.Now().Add(workqueue.Jitter(workqueue.UrgentRetry << min(doublings, 10))); r.retryAt.After(soon) {
 		r.retryAt = soon
 	}
 }
@@ -125,8 +122,7 @@ func (r *refusals) retry() {
 // reset is for when the pool is published with nothing refused.
 func (r *refusals) reset() {
 	r.retry()
-	clear(r.suspects)
-	r.rounds = 0
+	r.suspect, r.rounds = -1, 0
 }
 
 // keepOnly forgets the refusals of content that is no longer wanted.

@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -24,10 +23,9 @@ import (
 const recheckInterval = 10 * time.Minute
 
 // conclude judges a pool for which there is nothing left to write.
-func (p *pass) conclude(ctx context.Context, g goal) *Result {
+func (p *pass) conclude(g goal) *Result {
 	if p.writer.Unanswered.NeedList(p.stored.own) {
 		p.env.View.MarkStale(p.turn.Name)
-		p.listErr = p.env.Refresh(ctx, p.turn.Name)
 		return nil
 	}
 	p.rivalry.settle(p.intent(g), p.history.highest.Generation)
@@ -59,7 +57,7 @@ func (p *pass) concludeHeld(g goal, r *Result) {
 	// Only polling tells when a right is granted or the Node is back.
 	r.Next.Backoff = len(p.denials) > 0 || p.ownerErr != nil
 	if p.badNews {
-		p.refusals.hurry()
+		p.refusals.hurry(0)
 	}
 	if _, unfit := g.obstacles[0].(fault.Refused); unfit && p.refusals.retryAt.IsZero() && !r.Next.Backoff {
 		p.planRecheck()
@@ -91,7 +89,7 @@ func (p *pass) concludeStored(g goal, r *Result) {
 	}
 	p.writer.Answers.Settle(g.Bodies)
 	p.writer.ForgetFailures()
-	p.trusted, p.history.minGeneration, p.history.chosen = true, 0, g.Chosen
+	p.trusted, p.history.minGeneration, p.history.reserved = true, 0, g.Reserved
 
 	// A stray pool is remembered for a while, to notice if someone keeps creating it.
 	if at := p.rivalry.damper.forgetsAt(); p.turn.Input == nil && time.Now().Before(at) {
@@ -142,6 +140,7 @@ func (p *pass) droppedFields(g goal) (faults []fault.Fault) {
 // complete adds to a result what every pass has to say.
 func (p *pass) complete(r *Result) {
 	r.Revision, r.Version, r.BadNews = p.turn.Revision, p.stored.version, p.badNews
+	r.Incomplete = len(p.stored.newest) > 0 && !plan.Complete(p.stored.newest)
 	r.Notice, r.Advanced = p.notice, p.advanced
 	switch {
 	case r.Final && r.State == status.Failed:

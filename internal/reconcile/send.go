@@ -45,11 +45,15 @@ func (p *pass) execute(ctx context.Context, g goal, n news) *Result {
 	if g.held {
 		p.history.noteDetour(g.plan)
 	}
-	p.history.chosen = g.Chosen
+	p.history.reserved = g.Reserved
 	p.history.notePublished(g.Bodies)
 
 	current, setbacks := p.intent(g), p.setbacks()
-	if result := p.send(ctx, n.first(g.plan.Stages), false); result != nil || p.setbacks() != setbacks {
+	result := p.send(ctx, n.first(g.plan.Stages), false)
+	if refused := p.refusals.in(g.plan); len(refused) > 0 && !g.held {
+		p.refusals.suspect = refused[0].Slice
+	}
+	if result != nil || p.setbacks() != setbacks {
 		return result
 	}
 	if p.env.View.Stale(p.turn.Name) {
@@ -88,6 +92,7 @@ func (p *pass) sendAs(ctx context.Context, renderer plan.Renderer, stages [][]pl
 		return result
 	}
 	if report.Unfinished && len(report.Failures) == 0 {
+		p.observe()
 		return &Result{Next: workqueue.Now()}
 	}
 	return nil

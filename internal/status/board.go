@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/target"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
 
 // State is resourceslice.State, which explains each.
@@ -39,6 +40,8 @@ type Outcome struct {
 	Omitted []target.Omission
 	// BadNews is set if a device may still have to go off offer.
 	BadNews bool
+	// Incomplete is set if the newest generation has some of its slices but not all.
+	Incomplete bool
 	// ServerBound is set if a reconfigured server may change even a published pool.
 	ServerBound bool
 }
@@ -63,7 +66,8 @@ type pool struct {
 	// seen the one that the last pass looked at.
 	changed, seen uint64
 	// badNews is the revision that may have brought some, until a pass over it finds none.
-	badNews uint64
+	badNews    uint64
+	incomplete bool
 
 	// answer is the last final outcome, with answerErr as its reasons. Err is the last error of any.
 	answer         Outcome
@@ -147,7 +151,7 @@ func (b *Board) Record(name string, o Outcome, problems []Problem) (before, afte
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p, err := b.pools[name], Join(problems)
-	if p.seen = o.Version; o.BadNews {
+	if p.seen, p.incomplete = o.Version, o.Incomplete; o.BadNews {
 		p.badNews = max(p.badNews, o.Revision)
 	} else if o.Revision >= p.badNews {
 		p.badNews = 0
@@ -193,12 +197,15 @@ func (b *Board) Forget(name string) {
 	b.unsettled.Delete(name)
 }
 
-// Needs reports whether a pool may have bad news, and whether it has changes that no pass has seen.
-func (b *Board) Needs(name string) (badNews, damaged bool) {
+// Needs returns what a pool's priority depends on.
+func (b *Board) Needs(name string) workqueue.Needs {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	p := b.pools[name]
-	return p != nil && p.badNews > 0, p != nil && (p.changed > p.seen || p.changed > p.answer.Version && p.answer.Revision == p.Revision)
+	if p == nil {
+		return workqueue.Needs{}
+	}
+	return workqueue.Needs{BadNews: p.badNews > 0, Incomplete: p.incomplete, Damaged: p.changed > p.answer.Version}
 }
 
 // ServerBound returns the pools that a reconfigured server may treat differently.

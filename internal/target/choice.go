@@ -16,14 +16,17 @@ import (
 // choice picks the partitions to offer on a server that drops counters: ones
 // that can all be allocated at the same time.
 type choice struct {
-	// incumbent tells the partitions that may be in use. They are chosen first,
-	// and then the driver's order decides.
-	incumbent func(name string) bool
+	// reserved holds the partitions that may be in use and that nothing has
+	// overlapped so far. Offered holds those that are on offer without counters
+	// already. Both are chosen first, and then the driver's order decides.
+	reserved, offered sets.Set[string]
 	// invalid holds the devices whose amounts cannot be trusted.
 	invalid map[string]string
 }
 
-func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet) sets.Set[string] {
+// make returns the partitions to offer, and those to count as reserved from now on.
+func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet) (chosen, reserved sets.Set[string]) {
+	incumbent := func(device body.Device) bool { return c.reserved.Has(device.Name) || c.offered.Has(device.Name) }
 	whole, defined := budget{}, body.IndexCounters(counterSets)
 	for _, set := range counterSets {
 		for name, counter := range set.Counters {
@@ -37,25 +40,50 @@ func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet
 		if _, invalid := c.invalid[device.Name]; invalid && device.IsPartition() {
 			closed.Insert(device.CounterSets()...)
 			allClosed = allClosed || !defined.Resolve(device)
-			if c.incumbent(device.Name) {
+			if incumbent(device) {
 				chosen.Insert(device.Name)
 			}
 		}
 	}
 
-	left := maps.Clone(whole)
+	left, contested := maps.Clone(whole), newHolds(nil)
 	for _, incumbents := range []bool{true, false} {
 		for _, device := range devices {
 			_, invalid := c.invalid[device.Name]
-			if invalid || !device.IsPartition() || c.incumbent(device.Name) != incumbents {
-				continue
-			}
-			if (incumbents || !allClosed && !closed.HasAny(device.CounterSets()...)) && left.take(needs(device, whole)) {
+			switch {
+			case invalid || !device.IsPartition() || incumbent(device) != incumbents:
+			case (incumbents || !allClosed && !closed.HasAny(device.CounterSets()...)) && left.take(needs(device, whole)):
 				chosen.Insert(device.Name)
+			case c.reserved.Has(device.Name):
+				contested.expose(device.CounterSets(), device.Name)
 			}
 		}
 	}
-	return chosen
+
+	// Partitions that overlap were all safely on offer until the gate went off.
+	// Any of them may be in use, so none is safe now.
+	contested.spread([][]body.Device{devices})
+	reserved = chosen.Clone()
+	for _, device := range devices {
+		if _, unsafe := contested.culprit(device); unsafe {
+			chosen.Delete(device.Name)
+			reserved.Insert(device.Name)
+		}
+	}
+	return chosen, reserved
+}
+
+// newChoice sorts what is or was published by whether the scheduler had its counters.
+func newChoice(reserved sets.Set[string], published []body.Body, invalid map[string]string) choice {
+	c := choice{reserved: reserved.Clone(), offered: sets.New[string](), invalid: invalid}
+	for device := range body.AllDevices(published) {
+		if device.IsPartition() {
+			c.reserved.Insert(device.Name)
+		} else {
+			c.offered.Insert(device.Name)
+		}
+	}
+	return c
 }
 
 type counterID struct{ set, name string }

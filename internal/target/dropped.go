@@ -25,12 +25,13 @@ type losses struct {
 	// gates holds those that the pool needs, and unsafe the devices that each one endangers.
 	gates  feature.Set
 	unsafe map[feature.Set][]string
-	chosen sets.Set[string]
+	// reserved is for [Target].
+	reserved sets.Set[string]
 }
 
 // holdUnsafe holds back the devices that are unsafe without the fields that the
 // server drops. Headers has the pool's counter sets.
-func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set, choice choice, h holds) losses {
+func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set, choose func() choice, h holds) losses {
 	l := losses{unsafe: map[feature.Set][]string{}}
 	if dropped = Unsent(dropped); dropped == 0 {
 		return l
@@ -51,8 +52,9 @@ func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set
 		case feature.Taints:
 			unsafe = body.Device.Blocked
 		case feature.PartitionableDevices:
-			l.chosen = choice.make(devices, counterSets)
-			unsafe = func(d body.Device) bool { return d.Features().Has(gate) && !l.chosen.Has(d.Name) }
+			var chosen sets.Set[string]
+			chosen, l.reserved = choose().make(devices, counterSets)
+			unsafe = func(d body.Device) bool { return d.Features().Has(gate) && !chosen.Has(d.Name) }
 		case feature.CompatibilityGroups:
 			unsafe = consumesAny(contestedSets(devices))
 		case feature.SharedConsumableCapacity: // Published, it would be charged too little.

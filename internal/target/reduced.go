@@ -2,8 +2,10 @@ package target
 
 import (
 	"slices"
+	"sync"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
@@ -45,6 +47,11 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 	for _, partition := range base.Lacking {
 		h.expose(partition.CounterSets(), partition.Name)
 	}
+	// A valid input that drops a partition frees its counters, but only as that input defines them.
+	redefined := sync.OnceValue(func() sets.Set[string] { return redefinedSets(base.Bodies, r.Input.Content()) })
+	releases := func(device body.Device) bool {
+		return r.Input.Valid() && (!device.IsPartition() || !redefined().HasAny(device.CounterSets()...))
+	}
 	canTaint := func(i int) bool {
 		return !r.Dropped.Has(feature.Taints) && base.Limits[i] == 0 && (!base.Fixed || layout.TakesTaints(base.Bodies[i]) || base.Bodies[i].Features().Has(feature.Taints))
 	}
@@ -57,7 +64,7 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 		for _, device := range b.Devices() {
 			taints, isWanted := wanted[device.Name]
 			if !isWanted {
-				h.add(device.Name, hold{reason: "the latest input does not have it", dropped: true, released: r.Input.Valid()})
+				h.add(device.Name, hold{reason: "the latest input does not have it", dropped: true, released: releases(device)})
 			}
 			if base.Limits[i] == Empty {
 				h.add(device.Name, hold{reason: "the server refuses its slice", mustGo: true})
@@ -75,11 +82,11 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 		}
 	}
 
-	holdUnsafe(sliced, base.Bodies, r.Dropped, choice{incumbent: r.Chosen.Has}, h)
+	lost := holdUnsafe(sliced, base.Bodies, r.Dropped, func() choice { return newChoice(r.Reserved, base.Bodies, nil) }, h)
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
 	passed := gate(sliced, h, canTaint)
 
-	t.Omitted, t.Chosen = passed.omitted, r.Chosen
+	t.Omitted, t.Reserved = passed.omitted, r.Reserved.Union(lost.reserved)
 	for i, b := range base.Bodies {
 		if base.Limits[i] == Empty {
 			header := b.Header()
@@ -98,4 +105,38 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 // selfContained reports whether all that shares counters with a device is in its slice.
 func selfContained(b body.Body, device body.Device) bool {
 	return !slices.ContainsFunc(device.CounterSets(), func(set string) bool { return !slices.Contains(b.CounterSets(), set) })
+}
+
+// redefinedSets returns the counter sets whose size differs between two contents,
+// or of which a partition that is in both takes another share.
+func redefinedSets(before, after []body.Body) sets.Set[string] {
+	// Bytes are compared, since comparing an invalid quantity can take for ever.
+	sizes, shares, redefined := map[string]body.Body{}, map[string]body.Device{}, sets.New[string]()
+	size := func(set resourceapi.CounterSet) body.Body {
+		return body.Encode(body.Spec{SharedCounters: []resourceapi.CounterSet{set}})
+	}
+	share := func(device body.Device) string {
+		return body.EncodeDevice(&resourceapi.Device{ConsumesCounters: device.Decode().ConsumesCounters}).Key()
+	}
+	for _, b := range before {
+		for _, set := range b.Header().SharedCounters {
+			sizes[set.Name] = size(set)
+		}
+		for _, device := range b.Devices() {
+			shares[device.Name] = device
+		}
+	}
+	for _, b := range after {
+		for _, set := range b.Header().SharedCounters {
+			if !sizes[set.Name].Identical(size(set)) {
+				redefined.Insert(set.Name)
+			}
+		}
+		for _, device := range b.Devices() {
+			if earlier, stays := shares[device.Name]; stays && earlier.Key() != device.Key() && share(earlier) != share(device) {
+				redefined.Insert(slices.Concat(earlier.CounterSets(), device.CounterSets())...)
+			}
+		}
+	}
+	return redefined
 }

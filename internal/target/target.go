@@ -24,8 +24,8 @@ type Request struct {
 	Withheld []Omission
 	// Dropped holds the feature gates that are off.
 	Dropped feature.Set
-	// Chosen is that of the pool's last target.
-	Chosen sets.Set[string]
+	// Reserved is that of the pool's last target.
+	Reserved sets.Set[string]
 }
 
 // Omission is a device that is held back.
@@ -37,7 +37,7 @@ type Target struct {
 	Omitted []Omission
 	// Faults says what the bodies lack for reasons that the driver or an administrator can mend.
 	Faults []fault.Fault
-	// Chosen holds the partitions that have a share of the hardware while the
+	// Reserved holds the partitions that have a share of the hardware while the
 	// server drops counters. One that is held back may be in use, and keeps its share.
-	Chosen sets.Set[string]
+	Reserved sets.Set[string]
 }

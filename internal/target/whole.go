@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
@@ -55,16 +53,14 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	}
 	sliced := mapDevices(r.Devices, func(device body.Device) body.Device { return withLegalTaints(device, h) })
 
-	published := sync.OnceValue(func() sets.Set[string] { return body.Names(slices.Concat(s.Stored, s.Usable)) })
-	incumbent := func(name string) bool { return r.Chosen.Has(name) || published().Has(name) }
-	lost := holdUnsafe(sliced, r.Input.Bodies, r.Dropped, choice{incumbent: incumbent, invalid: invalid}, h)
+	lost := holdUnsafe(sliced, r.Input.Bodies, r.Dropped, func() choice { return newChoice(r.Reserved, slices.Concat(s.Stored, s.Usable), invalid) }, h)
 	if len(invalid) > 0 {
 		sliced = [][]body.Device{holdInvalid(r, s, sliced[0], invalid, h)}
 	}
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
 
 	passed := gate(sliced, h, func(int) bool { return !r.Dropped.Has(feature.Taints) })
-	t.Omitted, t.Chosen, t.Faults = passed.omitted, lost.chosen, append(t.Faults, lost.faults(r.Dropped, passed.linked)...)
+	t.Omitted, t.Reserved, t.Faults = passed.omitted, lost.reserved, append(t.Faults, lost.faults(r.Dropped, passed.linked)...)
 	var err error
 	if t.Bodies, err = arrange(r, s, passed.devices); err != nil {
 		return Target{}, fault.Refused{Slice: -1, Err: err}

@@ -87,11 +87,11 @@ func (q *Queue) Run(ctx context.Context, work func(pool string, overtaken <-chan
 		if shutdown || ctx.Err() != nil {
 			return
 		}
-		overtaken := q.lanes.begin(pool)
+		overtaken, end := q.lanes.begin(pool)
 		wg.Go(func() {
 			defer func() { <-workers }()
 			defer q.queue.Done(pool)
-			defer q.lanes.end(pool)
+			defer end()
 			work(pool, overtaken)
 		})
 	}

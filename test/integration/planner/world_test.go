@@ -112,7 +112,9 @@ func randomPool(r *rand.Rand) resourceslice.Pool {
 	return pool
 }
 
-// inPlaceChanges are those that must keep the generation, whichever slices they hit.
+// inPlaceChanges are those that must keep the generation, whichever slices they
+// hit. Partitions come and go in one slice only: otherwise a part of the change
+// could offer one without another that overlaps it.
 var inPlaceChanges = map[string]func(*rand.Rand, *resourceslice.Pool){
 	"attributes and taints": func(r *rand.Rand, pool *resourceslice.Pool) {
 		for _, slice := range pool.Slices {
@@ -123,13 +125,21 @@ var inPlaceChanges = map[string]func(*rand.Rand, *resourceslice.Pool){
 		}
 	},
 	"removals": func(r *rand.Rand, pool *resourceslice.Pool) {
-		set := fmt.Sprint("set-", r.IntN(3))
+		partitioned, used := r.IntN(len(pool.Slices)), map[string]bool{}
 		for i := range pool.Slices {
 			slice := &pool.Slices[i]
-			slice.SharedCounters = slices.DeleteFunc(slice.SharedCounters, func(s resourceapi.CounterSet) bool { return s.Name == set })
 			slice.Devices = slices.DeleteFunc(slice.Devices, func(d resourceapi.Device) bool {
-				return r.IntN(3) == 0 || len(d.ConsumesCounters) > 0 && d.ConsumesCounters[0].CounterSet == set
+				return r.IntN(2) == 0 && (len(d.ConsumesCounters) == 0 || i == partitioned)
 			})
+			for _, d := range slice.Devices {
+				for _, consumption := range d.ConsumesCounters {
+					used[consumption.CounterSet] = true
+				}
+			}
+		}
+		for i := range pool.Slices {
+			slice := &pool.Slices[i]
+			slice.SharedCounters = slices.DeleteFunc(slice.SharedCounters, func(s resourceapi.CounterSet) bool { return !used[s.Name] })
 		}
 	},
 	"additions": func(r *rand.Rand, pool *resourceslice.Pool) {
@@ -141,7 +151,7 @@ var inPlaceChanges = map[string]func(*rand.Rand, *resourceslice.Pool){
 			case i == home:
 				slice.SharedCounters = append(slice.SharedCounters, fixture.CounterSet(set, 1, 4))
 			case len(slice.SharedCounters) > 0:
-			case home >= 0:
+			case home >= 0 && i == len(pool.Slices)-1:
 				slice.Devices = slices.Insert(slice.Devices, r.IntN(len(slice.Devices)+1), fixture.Partition(name, set, 1, 1))
 			default:
 				slice.Devices = append(slice.Devices, fixture.Device(name))
