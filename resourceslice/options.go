@@ -18,7 +18,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/validate"
 )
 
-const defaultMaxConcurrentWrites = 32
+const defaultMaxConcurrentWrites = 32 + 1
 
 // Options configures a [Controller]. DriverName and KubeClient are required.
 type Options struct {
@@ -68,7 +68,8 @@ type Options struct {
 	PoolNames []string
 
 	// MaxConcurrentWrites bounds the writes in flight, as does the number of
-	// requests that the client's rate limit allows in a second. The default is 32.
+	// requests that the client's rate limit allows in a second. Of 8 or more, one
+	// is kept for taints and removals. The default is 32 and that one.
 	MaxConcurrentWrites int
 
 	// Filter withholds or changes devices before they are published. Package

@@ -17,8 +17,12 @@ import (
 // RequestTimeout frees a worker whose request was lost without a trace.
 const RequestTimeout = 30 * time.Second
 
-// qpsPerPool is the part of a rate limit that one pool at a time can use up.
-const qpsPerPool = 5
+const (
+	// qpsPerPool is the part of a rate limit that one pool at a time can use up.
+	qpsPerPool = 5
+	// minToReserve is the lowest bound on writes that can spare one for bad news.
+	minToReserve = 8
+)
 
 // sliceAPI is the part of client-go's ResourceSlice client that the library uses.
 type sliceAPI interface {
@@ -34,8 +38,9 @@ type Client struct {
 	api sliceAPI
 	// qps is zero without a rate limit.
 	qps float64
-	// slots bounds the writes and dry runs in flight.
-	slots chan struct{}
+	// slots bounds the writes and dry runs in flight. The reserved one is for bad
+	// news, which must not wait for requests that hang. It may be nil.
+	slots, reserved chan struct{}
 
 	writes, dryRuns atomic.Uint64
 }
@@ -51,19 +56,25 @@ func restClient(clientset kubernetes.Interface) *rest.RESTClient {
 // New returns a client with at most maxWrites writes in flight.
 func New(clientset kubernetes.Interface, maxWrites int) *Client {
 	c := &Client{api: draclient.New(withoutRetries(clientset)).ResourceSlices()}
+	batch := maxWrites
+	if maxWrites >= minToReserve {
+		batch--
+	}
 	if IsFake(clientset) {
 		c.api = newFakeAdapter(c.api)
 	} else if limiter := restClient(clientset).GetRateLimiter(); limiter != nil {
 		// Requests wait in the limiter in order of arrival, so bad news would
 		// have to wait behind any more than it lets through in a second.
 		c.qps = float64(limiter.QPS())
-		maxWrites = max(1, int(min(c.qps, float64(maxWrites))))
+		batch = max(1, int(min(c.qps, float64(batch))))
 	}
-	c.slots = make(chan struct{}, maxWrites)
+	if c.slots = make(chan struct{}, batch); batch < maxWrites {
+		c.reserved = make(chan struct{}, 1)
+	}
 	return c
 }
 
-// Batch returns how many writes can be in flight.
+// Batch returns how many writes can be in flight, apart from bad news.
 func (c *Client) Batch() int { return cap(c.slots) }
 
 // ParallelPools returns how many pools to work on at once. More than a rate
@@ -103,11 +114,17 @@ func (c *Client) Watch(ctx context.Context, options metav1.ListOptions) (watch.I
 }
 
 // Acquire waits for the right to one write or dry run, unless ctx ends first.
-func (c *Client) Acquire(ctx context.Context) (release func(), err error) {
+func (c *Client) Acquire(ctx context.Context, badNews bool) (release func(), err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	var reserved chan struct{}
+	if badNews {
+		reserved = c.reserved
+	}
 	select {
+	case reserved <- struct{}{}:
+		return func() { <-reserved }, nil
 	case c.slots <- struct{}{}:
 		return func() { <-c.slots }, nil
 	case <-ctx.Done():

@@ -16,7 +16,7 @@ import (
 // ProbeLayout finds out by dry runs whether the server keeps shared counters,
 // and where. Render makes a slice that this controller would be allowed to create.
 func (c *Client) ProbeLayout(ctx context.Context, render func(body.Body) *resourceapi.ResourceSlice) (feature.Knowledge, error) {
-	release, err := c.Acquire(ctx)
+	release, err := c.Acquire(ctx, false)
 	if err != nil {
 		return feature.Knowledge{}, err
 	}

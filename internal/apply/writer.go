@@ -72,6 +72,7 @@ type Report struct {
 type Batch struct {
 	Stages   [][]plan.Step
 	DryRun   bool
+	BadNews  bool
 	Renderer plan.Renderer
 	// Overtaken is closed when other work should go first. The first and the
 	// last requests are sent all the same, so that every pool gets somewhere.
@@ -114,7 +115,7 @@ func (w *Writer) sendStage(ctx context.Context, batch Batch, stage []plan.Step, 
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for i, step := range stage {
-		release, err := w.env.Client.Acquire(ctx)
+		release, err := w.env.Client.Acquire(ctx, batch.BadNews)
 		if err != nil {
 			return replies[:i]
 		}

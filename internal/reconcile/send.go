@@ -81,7 +81,7 @@ func (p *pass) sendAs(ctx context.Context, renderer plan.Renderer, stages [][]pl
 	if !dryRun { // Whether or not it is answered, that generation is no rival's.
 		p.rivalry.generation = max(p.rivalry.generation, stages[0][0].Generation)
 	}
-	batch := apply.Batch{Stages: stages, DryRun: dryRun, Renderer: renderer, Overtaken: p.turn.Overtaken}
+	batch := apply.Batch{Stages: stages, DryRun: dryRun, BadNews: p.badNews && !dryRun, Renderer: renderer, Overtaken: p.turn.Overtaken}
 	report := p.writer.Send(ctx, batch)
 	p.advanced = p.advanced || report.Passed > 0
 	p.learn(report.Learnt)

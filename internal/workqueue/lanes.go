@@ -6,13 +6,8 @@ import (
 	"time"
 )
 
-const (
-	// maxPassedOver is how long higher priorities can keep a lane from having a turn.
-	maxPassedOver = 2 * time.Second
-	// slowNews is how long an urgent turn may last before others are suspected of
-	// holding all that it could send with.
-	slowNews = time.Second
-)
+// maxPassedOver is how long higher priorities can keep a lane from having a turn.
+const maxPassedOver = 2 * time.Second
 
 // lanes is the storage behind client-go's queue, with one lane for each priority.
 // It also tells the pools that have a turn when to make way.
@@ -25,7 +20,8 @@ type lanes struct {
 	lanes  [Urgent + 1]lane
 	wanted map[string]Priority
 	queued map[string]place
-	turns  map[string]*turn
+	// turns holds what closes the overtaken channel of each pool that has a turn.
+	turns map[string]func()
 }
 
 type lane struct {
@@ -34,25 +30,13 @@ type lane struct {
 	passedOver time.Time
 }
 
-// turn is that of a pool which has left the queue.
-type turn struct {
-	urgent    bool
-	overtaken chan struct{}
-	overtake  func()
-}
-
-func newTurn(urgent bool) *turn {
-	overtaken := make(chan struct{})
-	return &turn{urgent: urgent, overtaken: overtaken, overtake: sync.OnceFunc(func() { close(overtaken) })}
-}
-
 type place struct {
 	priority Priority
 	element  *list.Element
 }
 
 func newLanes(workers int, bypassed bool) *lanes {
-	return &lanes{workers: workers, bypassed: bypassed, wanted: map[string]Priority{}, queued: map[string]place{}, turns: map[string]*turn{}}
+	return &lanes{workers: workers, bypassed: bypassed, wanted: map[string]Priority{}, queued: map[string]place{}, turns: map[string]func(){}}
 }
 
 func (l *lanes) raise(pool string, priority Priority) {
@@ -61,9 +45,8 @@ func (l *lanes) raise(pool string, priority Priority) {
 	if !l.bypassed {
 		l.wanted[pool] = max(l.wanted[pool], priority)
 	}
-	if current := l.turns[pool]; current != nil && priority == Urgent {
-		current.overtake()
-		l.overtakeRoutine() // That turn may itself be waiting for others.
+	if overtake := l.turns[pool]; overtake != nil && priority == Urgent {
+		overtake()
 	}
 }
 
@@ -71,40 +54,21 @@ func (l *lanes) raise(pool string, priority Priority) {
 func (l *lanes) begin(pool string) (overtaken <-chan struct{}, end func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.bypassed {
-		l.turns[pool] = newTurn(false)
-	}
-	current := l.turns[pool]
+	signal := make(chan struct{})
+	l.turns[pool] = sync.OnceFunc(func() { close(signal) })
 	l.makeWay()
-	slow := time.AfterFunc(slowNews, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if current.urgent {
-			l.overtakeRoutine()
-		}
-	})
-	return current.overtaken, func() {
-		slow.Stop()
+	return signal, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		delete(l.turns, pool)
 	}
 }
 
-// overtakeRoutine asks the turns that are not for bad news to end.
-func (l *lanes) overtakeRoutine() {
-	for _, current := range l.turns {
-		if !current.urgent {
-			current.overtake()
-		}
-	}
-}
-
 // makeWay asks all turns to end if bad news finds no free worker.
 func (l *lanes) makeWay() {
 	if l.lanes[Urgent].Len() > 0 && len(l.turns) >= l.workers {
-		for _, current := range l.turns {
-			current.overtake()
+		for _, overtake := range l.turns {
+			overtake()
 		}
 	}
 }
@@ -144,7 +108,6 @@ func (l *lanes) Pop() string {
 	next := l.next()
 	next.passedOver = time.Time{}
 	pool, _ := next.Remove(next.Front()).(string)
-	l.turns[pool] = newTurn(next == &l.lanes[Urgent])
 	delete(l.queued, pool)
 	delete(l.wanted, pool)
 	return pool

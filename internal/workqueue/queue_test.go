@@ -57,8 +57,7 @@ func TestATurnIsOvertakenOnlyByBadNewsThatHasToWaitForIt(t *testing.T) {
 	}{
 		"its own":           {2, "a", Urgent, true},
 		"no worker is free": {1, "b", Urgent, true},
-		"a worker is free":  {2, "quick", Urgent, false},
-		"but it takes long": {2, "b", Urgent, true},
+		"a worker is free":  {2, "b", Urgent, false},
 		"no bad news":       {1, "b", Unusable, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -66,10 +65,7 @@ func TestATurnIsOvertakenOnlyByBadNewsThatHasToWaitForIt(t *testing.T) {
 			q.Schedule("a", Routine, Now())
 			time.AfterFunc(time.Second, func() { q.Schedule(test.pool, test.priority, Now()) })
 			time.AfterFunc(time.Minute, q.ShutDown)
-			q.Run(t.Context(), func(pool string, overtaken <-chan struct{}) {
-				if pool == "quick" {
-					return
-				}
+			q.Run(t.Context(), func(_ string, overtaken <-chan struct{}) {
 				select {
 				case <-overtaken:
 					overtook <- true
