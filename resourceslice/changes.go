@@ -3,7 +3,6 @@ package resourceslice
 import (
 	"slices"
 
-	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/desired"
 	"github.com/slicekeeper/slicekeeper/internal/input"
 	"github.com/slicekeeper/slicekeeper/internal/moves"
@@ -19,7 +18,7 @@ func (c *Controller) commitLocked(changes []desired.Change, returned bool, spare
 	var moved []moves.Change
 	for _, change := range changes {
 		s := status.Submission{
-			Revision: change.Revision, Removed: change.After == nil, Devices: body.CountDevices(change.After.Content()),
+			Revision: change.Revision, Removed: change.After == nil, Devices: change.After.Count(),
 			BadNews: change.BadNews, Returned: returned,
 		}
 		if !change.After.Valid() {

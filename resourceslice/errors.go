@@ -3,6 +3,7 @@ package resourceslice
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -22,8 +23,12 @@ var (
 	ErrNodeGone = ownership.ErrNodeGone
 )
 
-// maxListed bounds the items in an error's text. Its fields hold them all.
-const maxListed = status.MaxListed
+// These bound an error's text. Its fields hold everything.
+const (
+	maxListed       = status.MaxListed
+	maxProblemBytes = 600
+	maxInvalidBytes = 2000
+)
 
 // InvalidError lists all that the local checks found wrong with one pool.
 type InvalidError struct {
@@ -52,8 +57,30 @@ func (p Problem) String() string {
 	return text.String() + p.Err.Error()
 }
 
+// Error has the first problems, in at most 2 KiB. Problems holds them all.
 func (e *InvalidError) Error() string {
-	return fmt.Sprintf("pool %q is invalid: %s", e.Pool, list(e.Problems, "; "))
+	text := fmt.Sprintf("pool %s is invalid: ", shorten(strconv.Quote(e.Pool), maxProblemBytes))
+	for i, problem := range e.Problems {
+		next := shorten(problem.String(), maxProblemBytes)
+		switch {
+		case i == 0:
+			text += next
+		case len(text)+len(next) > maxInvalidBytes:
+			return fmt.Sprintf("%s; and %d more", text, len(e.Problems)-i)
+		default:
+			text += "; " + next
+		}
+	}
+	return text
+}
+
+// shorten leaves out the middle of a long text, since a problem has the field
+// first, the value next and the cure last.
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit/2]+"..."+text[len(text)-limit/2:], "")
 }
 
 // Unwrap returns the *field.Error of each problem.
@@ -87,7 +114,7 @@ func (e *RefusedError) Error() string {
 		text += fmt.Sprintf(": slice %d", e.Slice)
 	}
 	if len(e.Devices) > 0 {
-		text += ": devices " + list(e.Devices, ", ")
+		text += ": devices " + list(e.Devices)
 	}
 	return fmt.Sprintf("%s: %v", text, e.Err)
 }
@@ -115,7 +142,7 @@ type MoveError struct {
 }
 
 func (e *MoveError) Error() string {
-	return fmt.Sprintf("pool %q waits for %s to leave pool %q", e.Pool, list(e.Devices, ", "), e.From)
+	return fmt.Sprintf("pool %q waits for %s to leave pool %q", e.Pool, list(e.Devices), e.From)
 }
 
 // RivalError says that repairs of a pool keep being undone, and have slowed down.
@@ -145,7 +172,7 @@ type FeatureGateError struct {
 func (e *FeatureGateError) Error() string {
 	text := fmt.Sprintf("pool %q needs the feature gate %s, which is off", e.Pool, e.Gate)
 	if len(e.Withheld) > 0 {
-		return text + "; withholding " + list(e.Withheld, ", ")
+		return text + "; withholding " + list(e.Withheld)
 	}
 	return text + "; publishing without the fields that need it"
 }
@@ -160,19 +187,15 @@ type FilterError struct {
 }
 
 func (e *FilterError) Error() string {
-	return fmt.Sprintf("pool %q: %v; withholding %s", e.Pool, e.Err, list(e.Withheld, ", "))
+	return fmt.Sprintf("pool %q: %v; withholding %s", e.Pool, e.Err, list(e.Withheld))
 }
 
 // Unwrap returns Err.
 func (e *FilterError) Unwrap() error { return e.Err }
 
-func list[T string | Problem](items []T, separator string) string {
-	var texts []string
-	for _, item := range items[:min(len(items), maxListed)] {
-		texts = append(texts, fmt.Sprint(item))
+func list(names []string) string {
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
-	if len(items) > maxListed {
-		texts = append(texts, fmt.Sprintf("and %d more", len(items)-maxListed))
-	}
-	return strings.Join(texts, separator)
+	return strings.Join(names, ", ")
 }

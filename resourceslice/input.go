@@ -36,7 +36,7 @@ func checkScope(scope ownership.Scope, pool string) error {
 	if scope.HasPool(pool) {
 		return nil
 	}
-	return invalidPool(pool, field.Invalid(field.NewPath("name"), pool, "is not among this controller's pools: "+list(scope.Pools(), ", ")))
+	return invalidPool(pool, field.Invalid(field.NewPath("name"), pool, "is not among this controller's pools: "+list(scope.Pools())))
 }
 
 func checkPoolCount(count int) error {

@@ -1,13 +1,16 @@
 package resourceslice
 
 import (
+	"context"
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/input"
 )
 
@@ -33,6 +36,12 @@ type Inventory struct {
 	// every slice. It must leave those unset that Inventory has itself.
 	Template Slice
 
+	// Reserve is the number of devices to keep room for, in empty slices. A pool
+	// is unusable while its number of slices changes, and within this room that
+	// number stays. A new device that has no room between its neighbours then goes
+	// to any slice, which bends the order of priority. The default is no reserve.
+	Reserve int
+
 	// Unordered says that the order of Devices means nothing, so that the same
 	// devices in another order cost no write.
 	Unordered bool
@@ -49,6 +58,23 @@ type Inventory struct {
 // inventory is bad.
 func (c *Controller) UpdateInventory(name string, inventory Inventory) error {
 	return c.submitOne(draftInventory(name, inventory))
+}
+
+// PublishInventories is [Controller.PublishResources], but treats each pool as
+// an [Inventory]: the devices and counter sets of all its slices are taken in
+// order, and cut anew. So a slice may be of any size, and hold both. The slices
+// of a pool have to agree on their other fields.
+func (c *Controller) PublishInventories(_ context.Context, resources DriverResources) error {
+	return c.submitAll(resources.Pools, draftMerged, true)
+}
+
+func draftMerged(name string, pool Pool) input.Draft {
+	merged, err := body.Merge(pool)
+	d := draftPool(name, merged)
+	if d.Inventory = len(d.Specs) > 0; err != nil {
+		d.Malformed = err
+	}
+	return d
 }
 
 // ValidateInventory is [Validate] for an inventory. It also returns the faults
@@ -72,6 +98,9 @@ func draftInventory(name string, inventory Inventory) input.Draft {
 
 	d := draftPool(name, Pool{NodeSelector: inventory.NodeSelector, AllNodes: inventory.AllNodes, Generation: inventory.Generation, Slices: []Slice{all}})
 	d.Inventory, d.Unordered, d.SkipInvalid = true, inventory.Unordered, inventory.SkipInvalid
+	if d.Reserve = inventory.Reserve; d.Reserve < 0 || d.Reserve > input.MaxDevices {
+		d.Malformed = field.Invalid(field.NewPath("reserve"), d.Reserve, fmt.Sprintf("must be between 0 and %d", input.MaxDevices))
+	}
 	if overlaps {
 		d.Malformed = field.Forbidden(field.NewPath("template"), "Devices, SharedCounters and PerDeviceNodeSelection belong in the Inventory itself")
 	}

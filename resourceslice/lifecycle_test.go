@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
@@ -39,7 +38,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		{"PoolNames[1]", func(o *resourceslice.Options) { o.PoolNames = []string{"a", "B"} }},
 		{"PoolNames", func(o *resourceslice.Options) { o.PoolNames, o.ReconcilePoolWithName = []string{"a"}, "a" }},
 	} {
-		options := resourceslice.Options{DriverName: driver, KubeClient: fake.NewSimpleClientset()}
+		options := resourceslice.Options{DriverName: driver, KubeClient: memserver.New().Client(-1, 0)}
 		test.change(&options)
 		_, err := resourceslice.New(options)
 		assert.ErrorContains(t, err, "Options."+test.field+":")

@@ -18,7 +18,7 @@ import (
 // returns an [InvalidError] for each bad pool, joined, and publishes the others
 // all the same. It does not wait; see [Controller.Wait].
 func (c *Controller) PublishResources(_ context.Context, resources DriverResources) error {
-	return c.submitAll(resources.Pools, true)
+	return c.submitAll(resources.Pools, draftPool, true)
 }
 
 // Update is [Controller.PublishResources] with errors going to the
@@ -27,7 +27,7 @@ func (c *Controller) Update(resources *DriverResources) {
 	if resources == nil {
 		resources = &DriverResources{}
 	}
-	_ = c.submitAll(resources.Pools, false)
+	_ = c.submitAll(resources.Pools, draftPool, false)
 }
 
 // UpdatePool adds or replaces one pool, at a cost that does not depend on how
@@ -99,7 +99,7 @@ func (c *Controller) Withdraw(ctx context.Context) error {
 
 // submitAll installs all pools in one step, so that a device which moves
 // between two of them is seen to leave before it arrives.
-func (c *Controller) submitAll(pools map[string]Pool, errorsReturned bool) error {
+func (c *Controller) submitAll(pools map[string]Pool, draft func(string, Pool) input.Draft, errorsReturned bool) error {
 	if err := checkPoolCount(len(pools)); err != nil {
 		c.setSetErr(err, errorsReturned)
 		return err
@@ -114,7 +114,7 @@ func (c *Controller) submitAll(pools map[string]Pool, errorsReturned bool) error
 			continue
 		}
 		names.Insert(name)
-		inputs[name] = c.seal(draftPool(name, pools[name]))
+		inputs[name] = c.seal(draft(name, pools[name]))
 		invalid = append(invalid, refusal(name, inputs[name]))
 	}
 

@@ -2,26 +2,25 @@ package apply
 
 import (
 	"maps"
-	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 )
 
-// Answers holds the content that the server takes, by its key. It survives
-// retries and new input, so that nothing is tried by dry run twice for one change.
-type Answers map[string]answer
+// Answers holds what the server has made of some content, by its key. It survives
+// retries and new input, so that nothing is tried by dry run twice.
+type Answers map[body.Key]answer
 
 type answer struct {
 	// altered is what the server stores instead, or nil if it stores the same.
 	altered *body.Body
-	// dryRunDone is set from a dry run until the pool is published.
-	dryRunDone bool
 }
 
-func (a Answers) learn(sent, stored body.Body, dryRun bool) {
-	learnt := answer{dryRunDone: dryRun || a[sent.Key()].dryRunDone}
+func (a Answers) learn(sent, stored body.Body) {
+	var learnt answer
 	if !sent.Equivalent(stored) {
 		// The server sets the time of a taint anew for each request.
 		spec := stored.Decode()
@@ -38,46 +37,44 @@ func (a Answers) learn(sent, stored body.Body, dryRun bool) {
 // Altered returns what the server is known to store in place of a body, or nil.
 func (a Answers) Altered(b body.Body) *body.Body { return a[b.Key()].altered }
 
-// Settle notes that the bodies are stored, and the change that needed dry runs is over.
-func (a Answers) Settle(bodies []body.Body) {
-	for _, b := range bodies {
-		settled := answer{altered: a.Altered(b)}
-		delete(a, b.Key()) // Or the map would keep the old copy of the key alive.
-		a[b.Key()] = settled
-	}
-}
-
 // KeepOnly forgets all content but that with the given keys.
-func (a Answers) KeepOnly(keys map[string]bool) {
-	maps.DeleteFunc(a, func(key string, _ answer) bool { return !keys[key] })
+func (a Answers) KeepOnly(keys sets.Set[body.Key]) {
+	maps.DeleteFunc(a, func(key body.Key, _ answer) bool { return !keys.Has(key) })
 }
 
 // Doubt forgets what the server altered, since it may have been reconfigured,
 // and reports whether there was any.
 func (a Answers) Doubt() bool {
 	known := len(a)
-	maps.DeleteFunc(a, func(_ string, learnt answer) bool { return learnt.altered != nil })
+	maps.DeleteFunc(a, func(_ body.Key, learnt answer) bool { return learnt.altered != nil })
 	return len(a) < known
 }
 
 // DryRuns returns the steps of a plan that have to be tried first, because their
-// refusal could spoil the pool.
-//
-// Until a controller has seen a pool as it wants it, any update may be for fields
-// that the server dropped for an earlier instance. If untrusted says so, a dry
-// run finds that out without a write.
-func (a Answers) DryRuns(p plan.Plan, newest []*plan.Slice, untrusted bool) []plan.Step {
-	// Even stored content may be refused now, by a new policy or a new server.
-	spoilsPool := p.Risky && plan.Complete(newest) && p.Revision != newest[0].Revision
-	return slices.DeleteFunc(p.Steps(), func(step plan.Step) bool {
-		learnt, taken := a[step.Body.Key()]
-		if step.Verb == plan.Delete || learnt.dryRunDone {
-			return true
+// refusal in mid-change would spoil a pool that is usable. Content that is
+// stored already needs none, nor does a first write that goes alone.
+func (a Answers) DryRuns(p plan.Plan, newest []*plan.Slice) (steps []plan.Step) {
+	protects := p.Risky && plan.Complete(newest)
+	for i, stage := range p.Stages {
+		for _, step := range stage {
+			if _, taken := a[step.Body.Key()]; taken || step.Verb == plan.Delete || step.Old != nil && step.Old.Body.Identical(step.Body) {
+				continue
+			}
+			if protects && (i > 0 || len(stage) > 1) && !stored(step) || mayChangeNothing(step) {
+				steps = append(steps, step)
+			}
 		}
-		unknown := !taken && (step.Old == nil || !step.Old.Body.Identical(step.Body))
-		needed := spoilsPool || unknown && (p.Risky || untrusted && step.Verb == plan.Update)
-		return !needed
-	})
+	}
+	return steps
+}
+
+func stored(step plan.Step) bool { return step.Old != nil && step.Old.Body.Equivalent(step.Body) }
+
+// mayChangeNothing reports whether an update only adds fields that the server
+// may have dropped for an earlier instance. A dry run finds that out without a write.
+func mayChangeNothing(step plan.Step) bool {
+	added := step.Body.Features() &^ replacedFeatures(step) &^ feature.Harmful
+	return step.Verb == plan.Update && added != 0 && step.Revision == step.Old.Revision && step.Body.Without(added).Equivalent(step.Old.Body)
 }
 
 // FeatureProbes returns a step of the plan for each of some feature gates that

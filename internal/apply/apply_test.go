@@ -17,7 +17,7 @@ import (
 
 var first = plan.Revision{Generation: 1, Count: 2}
 
-func stored(index int, version string) *plan.Slice {
+func slice(index int, version string) *plan.Slice {
 	return &plan.Slice{Meta: metav1.ObjectMeta{Name: fmt.Sprint(index), ResourceVersion: version}, Index: index, Revision: first}
 }
 
@@ -34,7 +34,7 @@ func byIndex(step plan.Step) string { return fmt.Sprint(step.Index) }
 func stages(steps ...[]plan.Step) plan.Plan { return plan.Plan{Stages: steps, Revision: first} }
 
 func TestALostUpdateIsFencedUnlessThePlanSettlesIt(t *testing.T) {
-	own := []*plan.Slice{stored(0, "1"), stored(1, "2")}
+	own := []*plan.Slice{slice(0, "1"), slice(1, "2")}
 	lost, changed, other := write(0, own[0], "x"), write(0, own[0], "y"), write(1, own[1], "x")
 	for name, test := range map[string]struct {
 		plan   plan.Plan
@@ -55,7 +55,7 @@ func TestALostUpdateIsFencedUnlessThePlanSettlesIt(t *testing.T) {
 
 func TestALostUpdateIsRememberedUntilItsSliceChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		u, own := Unanswered{}, []*plan.Slice{stored(0, "1")}
+		u, own := Unanswered{}, []*plan.Slice{slice(0, "1")}
 		u.add("0", write(0, own[0], "x"))
 		u.add("0", write(0, own[0], "y"))
 		time.Sleep(24 * time.Hour)
@@ -63,14 +63,14 @@ func TestALostUpdateIsRememberedUntilItsSliceChanges(t *testing.T) {
 		devices, _ := u.Devices(own)
 		assert.Equal(t, sets.New("x", "y"), devices)
 
-		u.Prune([]*plan.Slice{stored(0, "2")})
+		u.Prune([]*plan.Slice{slice(0, "2")})
 		assert.Empty(t, u)
 	})
 }
 
 func TestALostCreateIsNeverFencedButLeftBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		u, own := Unanswered{}, []*plan.Slice{stored(0, "1")}
+		u, own := Unanswered{}, []*plan.Slice{slice(0, "1")}
 		lost, edit := write(1, nil, "x"), write(0, own[0], "x")
 		u.add("1", lost)
 		assert.Empty(t, u.Fences(stages(), own, byIndex))
@@ -97,13 +97,16 @@ func TestOnlyFailuresBetweenSuccessesOfOthersAmountToARefusal(t *testing.T) {
 	assert.True(t, s.add(attempt{slice: "bad"}, body.Body{}, maxStrikes))
 }
 
-func TestADryRunIsNotRepeatedUntilThePoolIsPublished(t *testing.T) {
-	own := []*plan.Slice{stored(0, "1"), stored(1, "2")}
-	steps := []plan.Step{write(0, own[0], "x"), write(1, own[1], "y")}
-	renewal, a := plan.Plan{Stages: [][]plan.Step{steps}, Revision: plan.Revision{Generation: 2, Count: 2}, Risky: true}, Answers{}
-	a.learn(steps[0].Body, steps[0].Body, true)
-	assert.Equal(t, steps[1:], a.DryRuns(renewal, own, false))
+func TestOnlyNewContentThatCouldSpoilAUsablePoolGetsADryRun(t *testing.T) {
+	own := []*plan.Slice{slice(0, "1"), slice(1, "2")}
+	own[1].Body = body.Encode(fixture.Sketch("same"))
+	lock, same, passed, added := write(0, own[0], "x"), write(1, own[1], "same"), write(2, nil, "y"), write(3, nil, "z")
+	renewal, a := plan.Plan{Stages: [][]plan.Step{{lock}, {same, passed, added}}, Risky: true}, Answers{}
+	a.learn(passed.Body, passed.Body)
+	assert.Equal(t, []plan.Step{added}, a.DryRuns(renewal, own))
+	assert.Empty(t, a.DryRuns(renewal, own[:1]), "an incomplete pool")
+	assert.Empty(t, a.DryRuns(renewal, nil), "a new pool")
 
-	a.KeepOnly(map[string]bool{steps[1].Body.Key(): true})
+	a.KeepOnly(sets.New(added.Body.Key()))
 	assert.Empty(t, a, "content that is no longer wanted")
 }

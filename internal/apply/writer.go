@@ -154,9 +154,7 @@ func (w *Writer) request(ctx context.Context, batch Batch, step plan.Step) (r re
 			"devices", len(step.Body.Devices()), "dryRun", batch.DryRun, "fence", step.IsFence(), "err", r.err)
 	}
 	if r.err == nil && stored != nil {
-		if r.stored = plan.Observe(stored); r.stored.Body.Identical(step.Body) {
-			r.stored.Body = step.Body // One copy is enough.
-		}
+		r.stored = plan.ObserveLike(stored, step.Body)
 	}
 	if !batch.DryRun {
 		w.record(ctx, step, r)
@@ -205,7 +203,7 @@ func (w *Writer) note(ctx context.Context, batch Batch, step plan.Step, r reply,
 		return
 	}
 	if report.Passed++; r.stored != nil {
-		w.Answers.learn(step.Body, r.stored.Body, batch.DryRun)
+		w.Answers.learn(step.Body, r.stored.Body)
 		report.Learnt = report.Learnt.With(feature.FromReply(replacedFeatures(step), step.Body.Features(), r.stored.Body.Features()))
 	}
 }

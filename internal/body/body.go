@@ -6,9 +6,10 @@
 package body
 
 import (
+	"hash/maphash"
 	"iter"
 	"slices"
-	"strings"
+	"sync"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -19,53 +20,89 @@ import (
 // Spec is the decoded form of a [Body].
 type Spec = resourceapi.ResourceSliceSpec
 
-// Body is an immutable slice content. The zero value has no devices.
+// Body is an immutable slice content. The zero value has no devices. Bodies
+// share the encoding of the devices that they have in common.
 type Body struct {
-	// encoded is the header, which is all but the devices, and then each device.
-	encoded string
 	header  header
 	devices []Device
-	// features includes those of the devices.
+	// features and size include the devices.
 	features feature.Set
+	size     int
+	key      Key
 }
 
+// header is all but the devices.
 type header struct {
-	size        int
+	encoded     string
 	features    feature.Set
 	counterSets []string
 }
 
-// Encode captures spec. It neither changes nor retains anything mutable in it.
-func Encode(spec Spec) Body {
-	buffer := appendHeader(nil, spec)
-	b := Body{header: header{size: len(buffer), features: feature.OfSpec(&spec)}, devices: make([]Device, len(spec.Devices))}
-	for _, set := range spec.SharedCounters {
-		b.header.counterSets = append(b.header.counterSets, set.Name)
-	}
-	ends := make([]int, len(spec.Devices))
-	for i := range spec.Devices {
-		var taintBytes int
-		buffer, taintBytes = appendDevice(buffer, &spec.Devices[i])
-		b.devices[i], ends[i] = Device{Name: spec.Devices[i].Name, traits: traitsOf(&spec.Devices[i], taintBytes)}, len(buffer)
-	}
-	return b.sealed(string(buffer), ends)
-}
+// Key is a hash of a content, for use in maps. It differs between processes.
+type Key uint64
 
-// sealed makes the devices share the body's one encoding, in which they have the given ends.
-func (b Body) sealed(encoded string, ends []int) Body {
-	b.encoded, b.features = encoded, b.header.features
-	start := b.header.size
-	for i, end := range ends {
-		b.devices[i].encoded, start = encoded[start:end], end
-		b.features |= b.devices[i].Features()
+var seed = maphash.MakeSeed()
+
+// KeyOf returns the key of a text.
+func KeyOf(text string) Key { return Key(maphash.String(seed, text)) }
+
+func newBody(h header, devices []Device) Body {
+	b := Body{header: h, devices: devices, features: h.features, size: len(h.encoded), key: KeyOf(h.encoded)}
+	for _, device := range devices {
+		b.features, b.size = b.features|device.Features(), b.size+device.Size()
+		b.key = Key(maphash.Comparable(seed, [2]Key{b.key, KeyOf(device.encoded)}))
 	}
 	return b
 }
 
+// Encode captures spec. It neither changes nor retains anything mutable in it.
+func Encode(spec Spec) Body { return Body{}.Revise(spec) }
+
+// Revise is [Encode], but reuses what b has in the same position. If that is
+// all, it returns b.
+func (b Body) Revise(spec Spec) Body {
+	scratch := scratchBuffers.Get().(*[]byte) //nolint:errcheck // The pool holds nothing else.
+	defer scratchBuffers.Put(scratch)
+	h, buffer := b.header, appendHeader((*scratch)[:0], spec)
+	defer func() { *scratch = buffer }()
+	unchanged := string(buffer) == h.encoded
+	if !unchanged {
+		h = header{encoded: string(buffer), features: feature.OfSpec(&spec)}
+		for _, set := range spec.SharedCounters {
+			h.counterSets = append(h.counterSets, set.Name)
+		}
+	}
+
+	devices, shared := b.devices, len(spec.Devices) == len(b.devices)
+	if !shared {
+		devices = make([]Device, len(spec.Devices))
+		copy(devices, b.devices)
+	}
+	for i := range spec.Devices {
+		var taintBytes int
+		if buffer, taintBytes = appendDevice(buffer[:0], &spec.Devices[i]); string(buffer) == devices[i].encoded {
+			continue
+		}
+		if shared {
+			devices, shared = slices.Clone(devices), false
+		}
+		devices[i] = newDevice(&spec.Devices[i], buffer, taintBytes)
+	}
+	if unchanged && shared {
+		return b
+	}
+	return newBody(h, devices)
+}
+
+var scratchBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func appendHeader(buffer []byte, spec Spec) []byte {
 	spec.Driver, spec.Pool, spec.NodeName, spec.Devices = "", resourceapi.ResourcePool{}, nil, nil
 	if len(spec.SharedCounters) > 0 { // As for a device, a Quantity may be written to.
-		return appendMessage(buffer, spec.DeepCopy())
+		spec = *spec.DeepCopy()
+		for _, set := range spec.SharedCounters {
+			respell(set.Counters)
+		}
 	}
 	return appendMessage(buffer, &spec)
 }
@@ -79,23 +116,9 @@ func EncodeAll(specs []Spec) []Body {
 	return bodies
 }
 
-// Encodes reports whether the body is the encoding of spec, at less cost than making that.
-func (b Body) Encodes(spec Spec) bool {
-	buffer := appendHeader(nil, spec)
-	if len(spec.Devices) != len(b.devices) || string(buffer) != b.encoded[:b.header.size] {
-		return false
-	}
-	for i := range spec.Devices {
-		if buffer, _ = appendDevice(buffer[:0], &spec.Devices[i]); string(buffer) != b.devices[i].encoded {
-			return false
-		}
-	}
-	return true
-}
-
 // Header returns a copy of all but the devices.
 func (b Body) Header() (spec Spec) {
-	mustDecode(&spec, b.encoded[:b.header.size])
+	mustDecode(&spec, b.header.encoded)
 	return spec
 }
 
@@ -118,19 +141,7 @@ func (b Body) WithDevices(devices []Device) Body {
 	if b.header.features.Has(feature.PartitionTypes) && !slices.ContainsFunc(devices, Device.IsPartition) {
 		b = b.withHeaderWithout(feature.PartitionTypes)
 	}
-	ends, size := make([]int, len(devices)), b.header.size
-	for i, device := range devices {
-		size += device.Size()
-		ends[i] = size
-	}
-	var encoded strings.Builder
-	encoded.Grow(size)
-	encoded.WriteString(b.encoded[:b.header.size])
-	for _, device := range devices {
-		encoded.WriteString(device.encoded)
-	}
-	b.devices = slices.Clone(devices)
-	return b.sealed(encoded.String(), ends)
+	return newBody(b.header, slices.Clone(devices))
 }
 
 // Assemble returns a body with the fields of spec, which has no devices, and the given ones.
@@ -160,11 +171,11 @@ func (b Body) Without(dropped feature.Set) Body {
 	return b.withHeaderWithout(dropped).WithDevices(devices)
 }
 
-// Key identifies the exact content, for use in maps.
-func (b Body) Key() string { return b.encoded }
+// Key returns the key of the exact content.
+func (b Body) Key() Key { return b.key }
 
 // Size returns the number of encoded bytes.
-func (b Body) Size() int { return len(b.encoded) }
+func (b Body) Size() int { return b.size }
 
 // Devices returns the devices in order. The caller must not change them.
 func (b Body) Devices() []Device { return b.devices }
@@ -176,13 +187,24 @@ func (b Body) CounterSets() []string { return b.header.counterSets }
 func (b Body) Features() feature.Set { return b.features }
 
 // Identical reports whether both encode to the same bytes.
-func (b Body) Identical(other Body) bool { return b.encoded == other.encoded }
+func (b Body) Identical(other Body) bool {
+	return b.key == other.key && b.SameHeader(other) &&
+		(b.Shares(other) || slices.EqualFunc(b.devices, other.devices, func(a, b Device) bool { return a.encoded == b.encoded }))
+}
+
+// SameHeader reports whether both encode to the same bytes apart from their devices.
+func (b Body) SameHeader(other Body) bool { return b.header.encoded == other.header.encoded }
+
+// Shares reports whether both have the very same list of devices in memory.
+func (b Body) Shares(other Body) bool {
+	return len(b.devices) == len(other.devices) && (len(b.devices) == 0 || &b.devices[0] == &other.devices[0])
+}
 
 // Equivalent reports whether both mean the same, by the rules of [Semantic].
 func (b Body) Equivalent(other Body) bool {
 	return b.Identical(other) || slices.EqualFunc(b.devices, other.devices, SameDevice) &&
 		slices.EqualFunc(b.devices, other.devices, Device.Equivalent) &&
-		(b.encoded[:b.header.size] == other.encoded[:other.header.size] || Semantic.DeepEqual(b.Header(), other.Header()))
+		(b.SameHeader(other) || Semantic.DeepEqual(b.Header(), other.Header()))
 }
 
 // AllDevices yields the devices of all bodies.

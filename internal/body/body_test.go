@@ -1,10 +1,12 @@
 package body
 
 import (
+	"encoding/json"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,4 +41,34 @@ func TestAFieldWithoutACounterpartIsNotLostSilently(t *testing.T) {
 	lost := pairFields[future]().copy(&spec, &future{Devices: fixture.Devices("d", 1), Novel: "x"})
 	assert.Equal(t, []string{"Novel"}, lost)
 	assert.Len(t, spec.Devices, 1)
+}
+
+func TestALargeCounterIsPublishedInAFormThatParsesToAPlainInteger(t *testing.T) {
+	for _, text := range []string{"80Gi", "99Ti", "100Ti", "200Ti", "100001Gi", "3Pi"} {
+		spec := fixture.Sketch("S a:S")
+		spec.SharedCounters[0].Counters["c0"] = resourceapi.Counter{Value: resource.MustParse(text)}
+		require.NoError(t, json.Unmarshal([]byte(`{"c0": {"value": "`+text+`"}}`), &spec.Devices[0].ConsumesCounters[0].Counters))
+		before := spec.DeepCopy()
+
+		published := Encode(spec).Decode()
+		size := published.SharedCounters[0].Counters["c0"].Value
+		_, plain := size.AsInt64()
+		assert.True(t, plain, text)
+		consumed, err := json.Marshal(published.Devices[0].ConsumesCounters[0].Counters["c0"])
+		require.NoError(t, err)
+		assert.JSONEq(t, `{"value": "`+size.String()+`"}`, string(consumed))
+		assert.True(t, Equal(spec, published), text)
+		assert.Equal(t, *before, spec)
+	}
+}
+
+func TestRevisingSharesWhatIsUnchanged(t *testing.T) {
+	first := Encode(fixture.Sketch("S a:S b! c"))
+	assert.True(t, first.Revise(fixture.Sketch("S a:S b! c")).Shares(first))
+	for _, words := range []string{"S a:S b c", "T a:S b! c", "S a:S b!", "S a:S b! c d", "S b! a:S c", ""} {
+		revised := first.Revise(fixture.Sketch(words))
+		assert.True(t, revised.Identical(Encode(fixture.Sketch(words))), words)
+		assert.NotEqual(t, first.Key(), revised.Key(), words)
+		assert.True(t, Equal(fixture.Sketch(words), revised.Decode()), words)
+	}
 }

@@ -1,6 +1,11 @@
 package body
 
-import resourceapi "k8s.io/api/resource/v1"
+import (
+	"reflect"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
 
 // Counters holds the counter sets of a pool, by name.
 type Counters map[string]resourceapi.CounterSet
@@ -31,4 +36,24 @@ func (c Counters) Resolve(device Device) bool {
 		}
 	}
 	return true
+}
+
+// largeBinary is a little under 100Ti. From there on, a quantity with a binary suffix is
+// parsed into a number that copies of it share. Schedulers before 1.37 then
+// change a counter while they add it up, and overcommit it.
+const largeBinary = 9e13
+
+// respell writes large counters in decimal, which changes no amount.
+func respell[C any](counters map[string]C) {
+	for name, counter := range counters {
+		// By reflection, because from k8s.io/api v0.38 on a consumed amount is a pointer.
+		value := reflect.Indirect(reflect.ValueOf(&counter).Elem().FieldByName("Value"))
+		if !value.IsValid() {
+			continue
+		}
+		if q, _ := reflect.TypeAssert[*resource.Quantity](value.Addr()); q.Format == resource.BinarySI && q.AsApproximateFloat64() >= largeBinary {
+			*q = *resource.NewDecimalQuantity(*q.AsDec(), resource.DecimalSI)
+			counters[name] = counter
+		}
+	}
 }

@@ -3,6 +3,7 @@ package body
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -32,7 +33,14 @@ type traits struct {
 // EncodeDevice captures a device. It neither changes nor retains anything mutable in it.
 func EncodeDevice(device *resourceapi.Device) Device {
 	encoded, taintBytes := appendDevice(nil, device)
-	return Device{Name: device.Name, encoded: string(encoded), traits: traitsOf(device, taintBytes)}
+	return newDevice(device, encoded, taintBytes)
+}
+
+func newDevice(device *resourceapi.Device, encoded []byte, taintBytes int) Device {
+	d := Device{encoded: string(encoded), traits: traitsOf(device, taintBytes)}
+	at := strings.Index(d.encoded, device.Name) // That saves a second copy of the name.
+	d.Name = d.encoded[at : at+len(device.Name)]
+	return d
 }
 
 func appendDevice(buffer []byte, device *resourceapi.Device) (extended []byte, taintBytes int) {
@@ -41,10 +49,16 @@ func appendDevice(buffer []byte, device *resourceapi.Device) (extended []byte, t
 	taintBytes = len(buffer) - start
 	// Marshalling a Quantity caches its text inside it. That is harmless for map
 	// values, which are copied, but would write to whatever a pointer reaches.
-	if mayPointToQuantity(rest) {
-		return appendMessage(buffer, rest.DeepCopy()), taintBytes
+	switch {
+	case mayPointToQuantity(&rest):
+		device = rest.DeepCopy()
+		for _, consumption := range device.ConsumesCounters {
+			respell(consumption.Counters)
+		}
+	case taintBytes > 0:
+		device = new(rest)
 	}
-	return appendMessage(buffer, &rest), taintBytes
+	return appendMessage(buffer, device), taintBytes
 }
 
 func appendTaints(buffer []byte, taints []resourceapi.DeviceTaint) []byte {
@@ -54,18 +68,27 @@ func appendTaints(buffer []byte, taints []resourceapi.DeviceTaint) []byte {
 	return appendMessage(buffer, &resourceapi.Device{Taints: taints})
 }
 
-// mayPointToQuantity lists the fields that are known not to, so that fields
-// added by later releases are treated with care.
-func mayPointToQuantity(device resourceapi.Device) bool {
+// otherFields holds the indexes of all fields of a device but those that are known
+// not to point to a Quantity, so that fields added by later releases are treated with care.
+var otherFields = func() (indexes []int) {
+	known := []string{"Name", "Attributes", "Capacity", "Taints", "BindsToNode", "BindingConditions", "BindingFailureConditions"}
+	for field := range reflect.TypeFor[resourceapi.Device]().Fields() {
+		if !slices.Contains(known, field.Name) {
+			indexes = append(indexes, field.Index[0])
+		}
+	}
+	return indexes
+}()
+
+func mayPointToQuantity(device *resourceapi.Device) bool {
 	for _, capacity := range device.Capacity {
 		capacity.Value = resource.Quantity{}
 		if capacity != (resourceapi.DeviceCapacity{}) {
 			return true
 		}
 	}
-	device.Name, device.Attributes, device.Capacity = "", nil, nil
-	device.BindsToNode, device.BindingConditions, device.BindingFailureConditions = nil, nil, nil
-	return !reflect.ValueOf(&device).Elem().IsZero()
+	fields := reflect.ValueOf(device).Elem()
+	return slices.ContainsFunc(otherFields, func(i int) bool { return !fields.Field(i).IsZero() })
 }
 
 func traitsOf(device *resourceapi.Device, taintBytes int) *traits {

@@ -18,6 +18,15 @@ type Change struct {
 
 // Compare returns the change from one content to the next.
 func Compare(before, after []body.Body) (change Change) {
+	if SameShape(before, after) {
+		for i, b := range after {
+			for j, device := range b.Devices() {
+				change.Sickened = change.Sickened || Sickened(before[i].Devices()[j], device)
+			}
+		}
+		return change
+	}
+
 	differs := func(bodies, others []body.Body, i int) bool {
 		return i >= len(others) || !bodies[i].Identical(others[i])
 	}
@@ -35,7 +44,7 @@ func Compare(before, after []body.Body) (change Change) {
 		}
 		for _, device := range b.Devices() {
 			if was, stays := earlier[device.Name]; stays {
-				change.Sickened = change.Sickened || sickened(was, device)
+				change.Sickened = change.Sickened || Sickened(was, device)
 			} else {
 				change.Arrived = append(change.Arrived, device.Name)
 			}
@@ -48,7 +57,15 @@ func Compare(before, after []body.Body) (change Change) {
 	return change
 }
 
-func sickened(before, after body.Device) bool {
+// SameShape reports whether two contents differ at most within devices.
+func SameShape(a, b []body.Body) bool {
+	return slices.EqualFunc(a, b, func(a, b body.Body) bool {
+		return a.SameHeader(b) && (a.Shares(b) || slices.EqualFunc(a.Devices(), b.Devices(), body.SameDevice))
+	})
+}
+
+// Sickened reports whether a device has gained a blocking taint.
+func Sickened(before, after body.Device) bool {
 	return slices.ContainsFunc(after.Taints(), func(taint resourceapi.DeviceTaint) bool {
 		return body.Blocks(taint) && !body.HasTaint(before.Taints(), taint)
 	})

@@ -24,6 +24,7 @@ const (
 type Settings struct {
 	Generation                        int64
 	Inventory, Unordered, SkipInvalid bool
+	Reserve                           int
 }
 
 // Draft is a submitted pool that still shares memory with the driver.
@@ -46,6 +47,8 @@ type Input struct {
 	// Bodies is then that of the input before, if there was one.
 	Unread bool
 
+	// count is that of the devices, and devices indexes them once someone asks.
+	count   int
 	devices func() map[string]*body.Device
 }
 
@@ -64,29 +67,36 @@ func (d Draft) Seal(rules validate.Rules, previous *Input) *Input {
 		specs = []body.Spec{sortedByName(specs[0])}
 	}
 	in, earlier := &Input{Bodies: make([]body.Body, len(specs)), Settings: d.Settings}, previous.Content()
+	alike := previous != nil && !previous.Unread && previous.Settings == d.Settings && len(earlier) == len(specs)
 	// A shuffle moves the faults of an unordered inventory.
-	unchanged := previous != nil && !previous.Unread && previous.Settings == d.Settings && len(earlier) == len(specs) && (!d.Unordered || previous.Valid())
+	unchanged := alike && (!d.Unordered || previous.Valid())
 	for i, spec := range specs {
-		if i < len(earlier) && earlier[i].Encodes(spec) {
-			in.Bodies[i] = earlier[i]
-		} else {
-			in.Bodies[i], unchanged = body.Encode(spec), false
+		var before body.Body
+		if i < len(earlier) {
+			before = earlier[i]
+		}
+		in.Bodies[i] = before.Revise(spec)
+		unchanged = unchanged && in.Bodies[i].Identical(before)
+	}
+	if unchanged {
+		return previous
+	}
+
+	// A device that was valid still is, as long as all around it is the same.
+	var checked func(slice, position int) bool
+	if alike && len(previous.Problems) == 0 && !d.Unordered && SameShape(earlier, in.Bodies) {
+		checked = func(slice, position int) bool {
+			return earlier[slice].Devices()[position].Key() == in.Bodies[slice].Devices()[position].Key()
 		}
 	}
-	switch {
-	case unchanged:
-		return previous
-	case d.Inventory:
-		in.Problems = rules.Inventory(d.Pool, d.Specs[0])
-	default:
-		in.Problems = rules.Pool(d.Pool, d.Specs)
-	}
+	in.Problems = rules.Changes(d.Pool, d.Specs, !d.Inventory, checked)
 	return indexed(in)
 }
 
 func indexed(in *Input) *Input {
+	in.count = body.CountDevices(in.Bodies)
 	in.devices = sync.OnceValue(func() map[string]*body.Device {
-		devices := make(map[string]*body.Device, body.CountDevices(in.Bodies))
+		devices := make(map[string]*body.Device, in.count)
 		for _, b := range in.Bodies {
 			for i := range b.Devices() {
 				devices[b.Devices()[i].Name] = &b.Devices()[i]
@@ -138,6 +148,14 @@ func (in *Input) Content() []body.Body {
 		return nil
 	}
 	return in.Bodies
+}
+
+// Count returns the number of devices.
+func (in *Input) Count() int {
+	if in == nil {
+		return 0
+	}
+	return in.count
 }
 
 // Unknown reports whether there is no telling which devices the driver has.

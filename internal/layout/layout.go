@@ -45,6 +45,8 @@ type Options struct {
 	Inline bool
 	// Unordered lets devices go wherever there is room.
 	Unordered bool
+	// Reserve is the number of devices to keep room for.
+	Reserve int
 }
 
 // placement gives the slice of each device and counter set, by position in the input.
@@ -73,8 +75,14 @@ func Cut(all Inventory, published []*body.Body, options Options) ([]body.Body, e
 			return nil, err
 		}
 	}
-	if len(published) == 0 || len(all.Devices)+len(all.SharedCounters) == 0 {
+	if options.Reserve > 0 {
+		fresh.count = max(fresh.count, options.slicesFor(all, fresh))
+	}
+	if len(published) == 0 || len(all.Devices)+len(all.SharedCounters)+options.Reserve == 0 {
 		return build(all, fresh, prior{}, false), nil
+	}
+	if len(published) < ceilDiv(options.Reserve, roomy) {
+		published = append(slices.Clone(published), make([]*body.Body, fresh.count-len(published))...)
 	}
 
 	before := index(published)
@@ -82,13 +90,32 @@ func Cut(all Inventory, published []*body.Body, options Options) ([]body.Body, e
 		// This is the cut that was being written, so finish it.
 		return build(all, fresh, before, options.Unordered), nil
 	}
-	inOrder := !options.Unordered && slices.IsSorted(fresh.devices)
-	if kept, ok := keep(all, before, options.Inline, inOrder); ok {
-		if bodies := build(all, kept, before, options.Unordered); !slices.ContainsFunc(bodies, options.illegal) {
-			return bodies, nil
+	orders := []bool{!options.Unordered && slices.IsSorted(fresh.devices)}
+	if options.Reserve > 0 { // Room is of no use if only a new cut can get at it.
+		orders = append(orders, false)
+	}
+	for _, inOrder := range orders {
+		if kept, ok := keep(all, before, options.Inline, inOrder); ok {
+			if bodies := build(all, kept, before, options.Unordered); !slices.ContainsFunc(bodies, options.illegal) {
+				return bodies, nil
+			}
 		}
 	}
 	return build(all, fresh, prior{}, false), nil
+}
+
+// slicesFor returns how many slices the reserved number of devices needs, if
+// those to come have as many counter sets as those that are there.
+func (o Options) slicesFor(all Inventory, fresh placement) int {
+	count, devices := ceilDiv(o.Reserve, roomy), max(1, len(all.Devices))
+	switch sets := len(all.SharedCounters); {
+	case sets == 0:
+		return count
+	case o.Inline:
+		return max(count, min(ceilDiv(fresh.count*o.Reserve, devices), o.Reserve))
+	default:
+		return count + ceilDiv(min(ceilDiv(sets*o.Reserve, devices), max(sets, o.Reserve)), resourceapi.ResourceSliceMaxCounterSets)
+	}
 }
 
 // cutSplit puts the counter sets first, and spreads the devices evenly so that

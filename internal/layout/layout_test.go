@@ -124,3 +124,50 @@ func TestLargeDevicesAreCutByTheirSize(t *testing.T) {
 		}
 	}
 }
+
+func TestWithinTheReserveOnlySlicesWithAChangeAreWritten(t *testing.T) {
+	for seed := range uint64(50) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		options, universe := Options{Reserve: 1 + r.IntN(400), Unordered: r.IntN(2) == 0}, fixture.Devices("d", 500)
+		var published []*body.Body
+		for range 10 {
+			var all body.Spec
+			for _, i := range slices.Sorted(slices.Values(r.Perm(len(universe))[:r.IntN(options.Reserve+1)])) {
+				all.Devices = append(all.Devices, resourceapi.Device{Name: universe[i].Name})
+			}
+			next, err := Cut(flat(all), published, options)
+			require.NoError(t, err)
+			require.Len(t, next, ceilDiv(options.Reserve, roomy), "seed %d", seed)
+			require.Equal(t, len(all.Devices), body.CountDevices(next))
+			for i, before := range published {
+				for _, name := range deviceNames(*before) {
+					require.Equal(t, slices.Contains(fixture.Names(all.Devices), name), slices.Contains(deviceNames(next[i]), name), "seed %d: %s moved", seed, name)
+				}
+			}
+			published = nil
+			for i := range next {
+				published = append(published, &next[i])
+			}
+		}
+	}
+}
+
+func TestAReserveAddsEmptySlicesAndMovesNothing(t *testing.T) {
+	devices, sets := fixture.GPUs(4)
+	all := body.Spec{Devices: devices, SharedCounters: sets}
+	before := cut(t, all, nil, Options{})
+	after := cut(t, all, before, Options{Reserve: 16 * 26})
+	require.Len(t, after, 7+2)
+	assert.Zero(t, changed(t, before, after[:len(before)]))
+
+	for gpus := 5; gpus <= 14; gpus++ {
+		all.Devices, all.SharedCounters = fixture.GPUs(gpus)
+		grown, err := Cut(flat(all), after, Options{Reserve: 16 * 26})
+		require.NoError(t, err)
+		require.Len(t, grown, len(after))
+		for i := range grown {
+			assert.Subset(t, deviceNames(grown[i]), deviceNames(*after[i]))
+			after[i] = &grown[i]
+		}
+	}
+}

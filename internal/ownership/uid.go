@@ -34,7 +34,7 @@ func NewUID(o *owner.Owner, nodes corev1client.NodeInterface, collected bool) *U
 	if o == nil {
 		return &UID{known: true}
 	}
-	u := &UID{name: o.Name, uid: o.UID, supplied: o.UID != "", known: o.UID != ""}
+	u := &UID{name: o.Name, uid: o.UID, supplied: o.UID != "", known: o.UID != "" || !IsNode(o)}
 	if IsNode(o) && (collected || !u.supplied) {
 		u.nodes = nodes
 	}

@@ -29,10 +29,13 @@ func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
 	if len(newest) > 0 {
 		revision = newest[0].Revision
 	}
-	fits := func(s *Slice) bool {
-		return s.Revision == revision && s.Index >= 0 && s.Index < len(holders) && holders[s.Index] == s
+	fitting := 0
+	for _, holder := range holders {
+		if holder != nil && holder.Revision == revision {
+			fitting++
+		}
 	}
-	if revision.Count != len(in.Targets) || revision.Generation < in.MinGeneration || !all(newest, fits) {
+	if revision.Count != len(in.Targets) || revision.Generation < in.MinGeneration || fitting < len(newest) {
 		return Plan{}, false
 	}
 
@@ -143,8 +146,4 @@ func put(index int, old *Slice, revision Revision, target Target) Step {
 func OwnedBy(slice *Slice, owner *metav1.OwnerReference) bool {
 	ref := metav1.GetControllerOfNoCopy(&slice.Meta)
 	return owner == nil || ref != nil && ref.UID == owner.UID
-}
-
-func all[T any](items []T, predicate func(T) bool) bool {
-	return !slices.ContainsFunc(items, func(item T) bool { return !predicate(item) })
 }

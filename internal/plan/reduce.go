@@ -30,3 +30,36 @@ func Renew(newest []*Slice, targets []Target, generation int64) Plan {
 	}
 	return rewrite(steps, max(0, slices.IndexFunc(steps, func(s Step) bool { return !s.Body.Identical(s.Old.Body) })))
 }
+
+// Revert returns the writes that bring back an earlier generation, of which some
+// slices are left, with a content for each. The pool stays incomplete until the
+// last of them, since one slice of the newer generation hides all others.
+func Revert(observed []*Slice, targets []Target, earlier Revision) (p Plan, ok bool) {
+	newest := Newest(observed)
+	if len(newest) == 0 || Complete(newest) || newest[0].Generation <= earlier.Generation || earlier.Count != len(targets) {
+		return Plan{}, false
+	}
+	holders, surplus := assign(observed, len(targets))
+	var hidden, hiding []Step
+	for i, holder := range holders {
+		switch step := put(i, holder, earlier, targets[i]); {
+		case holder != nil && holder.Generation == newest[0].Generation:
+			hiding = append(hiding, step)
+		case holder == nil || holder.Revision != earlier || !targets[i].MetBy(holder.Body):
+			hidden = append(hidden, step)
+		}
+	}
+	for _, slice := range surplus {
+		if len(slice.Meta.Finalizers) > 0 {
+			return Plan{}, false
+		}
+		if slice.Generation == newest[0].Generation {
+			hiding = append(hiding, retire([]*Slice{slice})...)
+		} else {
+			hidden = append(hidden, retire([]*Slice{slice})...)
+		}
+	}
+	p.Revision = earlier
+	p.then(hidden, hiding)
+	return p, true
+}

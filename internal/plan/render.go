@@ -16,12 +16,15 @@ import (
 const fenceAnnotation = "slicekeeper/fence"
 
 // Observe condenses a stored slice.
-func Observe(slice *resourceapi.ResourceSlice) *Slice {
+func Observe(slice *resourceapi.ResourceSlice) *Slice { return ObserveLike(slice, body.Body{}) }
+
+// ObserveLike is [Observe], but shares memory with a content that the slice probably has.
+func ObserveLike(slice *resourceapi.ResourceSlice, like body.Body) *Slice {
 	s := &Slice{
 		Meta:     slice.ObjectMeta,
 		Revision: Revision{Generation: slice.Spec.Pool.Generation, Count: int(slice.Spec.Pool.ResourceSliceCount)},
 		Index:    ownership.SliceIndex(slice.Name),
-		Body:     body.Encode(slice.Spec),
+		Body:     like.Revise(slice.Spec),
 	}
 	var latest *metav1.Time
 	for _, entry := range slice.ManagedFields {

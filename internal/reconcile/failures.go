@@ -61,7 +61,7 @@ func (p *pass) refused(f apply.Failure) {
 		p.learn(feature.Knowledge{Current: off, Dropped: off})
 		return
 	}
-	if p.needsLayout() && p.refusals.retryAt.IsZero() {
+	if p.needsLayout() && p.server.Layout != feature.UnknownLayout && p.refusals.retryAt.IsZero() {
 		p.env.Server.Doubt() // The layout may be for a server that is gone.
 	}
 	p.refusals.add(f.Step, f.Err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
@@ -27,6 +28,8 @@ type goal struct {
 	// obstacles says why. Frozen is set if even that allows no write but for bad news.
 	held, frozen bool
 	obstacles    []fault.Fault
+	// patched is set if the plan only replaces single devices of the last target.
+	patched bool
 	// arriving holds the devices that have yet to leave another pool.
 	arriving map[string]string
 }
@@ -57,9 +60,13 @@ func conflict(foreign []*plan.Slice) fault.Conflict {
 
 // goal returns the whole input if nothing stands in its way, and otherwise holds the pool.
 func (p *pass) goal() goal {
-	p.relevant = map[string]bool{}
+	p.relevant = make(sets.Set[body.Key], len(p.stored.own))
 	if obstacles := p.obstacles(); len(obstacles) > 0 {
 		return p.hold(goal{obstacles: obstacles})
+	}
+
+	if g, ok := p.patchedGoal(); ok {
+		return g
 	}
 
 	g, stored := goal{arriving: p.arriving()}, slices.Clone(p.stored.own)
@@ -71,6 +78,9 @@ func (p *pass) goal() goal {
 	})
 	if unfit != nil {
 		return p.hold(goal{obstacles: []fault.Fault{unfit}})
+	}
+	if p.input != nil && !p.input.Inventory {
+		g.Bodies = plan.Match(g.Bodies, p.stored.newest)
 	}
 	g.plan = p.plan(g.Bodies, p.minGeneration())
 
@@ -100,7 +110,7 @@ func ownerFault(err error) fault.Fault {
 func (p *pass) hold(g goal) goal {
 	g.held = true
 	var held plan.Plan
-	g.Target, held = p.reduce(p.request(p.server.Off()), p.history.base(p.stored.own), func(bodies []body.Body) plan.Plan { return p.plan(bodies, 0) })
+	g.Target, held = p.reduce(p.request(p.server.Off()), p.history.base(p.stored.own), p.planHold)
 
 	// In a contested pool, a new slice or generation would spoil the other's.
 	contested := p.input != nil && len(p.stored.foreign) > 0
@@ -113,6 +123,20 @@ func (p *pass) hold(g goal) goal {
 		g.plan, g.frozen = plan.Plan{}, true
 	}
 	return g
+}
+
+// planHold goes back to the last usable generation if a newer one cannot be
+// finished, because the server now refuses a slice that it once took.
+func (p *pass) planHold(bodies []body.Body) plan.Plan {
+	forward := p.plan(bodies, 0)
+	if len(p.refusals.in(forward)) == 0 {
+		return forward
+	}
+	back, ok := plan.Revert(p.stored.own, p.targets(bodies), p.history.usableRevision)
+	if !ok || len(p.refusals.in(back)) > 0 || p.writer.Unanswered.Collide(back, p.stored.own, p.sliceName) {
+		return forward
+	}
+	return back
 }
 
 // reduce gives published content the bad news, and gives up more of each slice
@@ -166,9 +190,9 @@ func (p *pass) targets(bodies []body.Body) []plan.Target {
 }
 
 // consider keeps what is known about some content from being forgotten after this pass.
-func (p *pass) consider(key string) {
+func (p *pass) consider(key body.Key) {
 	if p.relevant != nil {
-		p.relevant[key] = true
+		p.relevant.Insert(key)
 	}
 }
 

@@ -110,7 +110,8 @@ func (h *history) placement(newest []*plan.Slice) []*body.Body {
 	if len(newest) > 0 {
 		count = newest[0].Count
 	}
-	if count > input.MaxSlices {
+	// A new pool that has no device yet may have been begun in the wrong layout.
+	if count > input.MaxSlices || len(h.usable) == 0 && body.CountDevices(plan.Bodies(newest)) == 0 {
 		return nil
 	}
 	published := make([]*body.Body, count)
@@ -119,7 +120,12 @@ func (h *history) placement(newest []*plan.Slice) []*body.Body {
 			published[i] = &h.usable[i]
 		}
 	}
-	for _, slice := range newest {
+	_, ranked := plan.Ranked(newest, count)
+	for i, slice := range newest {
+		if ranked {
+			published[i] = &slice.Body
+			continue
+		}
 		if slice.Index < 0 || slice.Index >= count {
 			return nil
 		}

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/input"
@@ -36,7 +38,7 @@ type pass struct {
 	// denials holds the writes for which the client has lacked a right.
 	denials []fault.Fault
 	// relevant holds the keys of the content that the pass has considered.
-	relevant map[string]bool
+	relevant sets.Set[body.Key]
 	// executed is the intent of the plan that it has carried out.
 	executed intent
 
@@ -102,7 +104,9 @@ func (p *pass) step(ctx context.Context) *Result {
 	}
 	fences := p.writer.Unanswered.Fences(g.plan, p.stored.own, p.sliceName)
 	var news news
-	if g.frozen || !g.plan.Empty() {
+	if g.patched && len(fences) == 0 {
+		news = patchNews(g.plan)
+	} else if g.frozen || !g.plan.Empty() {
 		news = p.news(g.frozen || p.pacing.failed)
 	}
 	// A lost write may be about to offer a device that has since become bad news.
@@ -142,8 +146,8 @@ func (p *pass) pursue(ctx context.Context, g goal, news news) *Result {
 	if !p.ownerChecked && slices.ContainsFunc(g.plan.Steps(), p.setsOwner) {
 		return p.checkOwner(ctx)
 	}
-	if probes := p.featureProbes(g.plan); len(probes) > 0 {
-		return p.send(ctx, [][]plan.Step{probes}, true)
+	if probes := p.featureProbes(g); len(probes) > 0 {
+		return p.sendProbes(ctx, g, probes)
 	}
 	if dryRuns := p.dryRuns(g.plan); len(dryRuns) > 0 && !news.pending {
 		return p.sendDryRuns(ctx, g.plan, dryRuns)
@@ -164,7 +168,7 @@ func (p *pass) reconsider() {
 	}
 	if reconnected || !p.recheckAt.IsZero() && !time.Now().Before(p.recheckAt) {
 		if p.recheckAt = (time.Time{}); p.writer.Answers.Doubt() {
-			p.trusted, p.rivalry.achieved = false, false
+			p.rivalry.achieved = false
 		}
 	}
 	p.connection = connection
@@ -207,6 +211,7 @@ func (p *pass) screenDevices(ctx context.Context) {
 		bodies = slices.Concat(p.history.base(p.stored.own).Bodies, plan.Bodies(p.stored.newest))
 	}
 	p.screened = p.screen.Run(ctx, p.turn.Name, bodies, p.turn.Taints, p.turn.Rules)
+	p.last.follow(p.input, p.screened)
 }
 
 // makeWay ends the pass so that other pools can have a turn.

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,7 +32,7 @@ func (p *pass) prerequisite() func(context.Context) *Result {
 		return nil
 	case !ownerKnown && !p.ownerChecked:
 		return p.checkOwner
-	case p.needsLayout() && p.server.Layout == feature.UnknownLayout:
+	case p.needsLayout() && p.server.Layout == feature.UnknownLayout && p.doubtsLayout():
 		return p.probeLayout
 	}
 	return nil
@@ -47,6 +48,14 @@ func (p *pass) needsLayout() bool {
 	return p.input != nil && p.input.Inventory && len(p.input.Bodies[0].CounterSets()) > 0
 }
 
+// doubtsLayout reports whether the server may want counter sets beside their
+// devices. Most want them apart, so that is tried without asking.
+func (p *pass) doubtsLayout() bool {
+	return len(p.refusals.steps) > 0 || slices.ContainsFunc(p.history.usable, isInline) || slices.ContainsFunc(plan.Bodies(p.stored.newest), isInline)
+}
+
+func isInline(b body.Body) bool { return len(b.CounterSets()) > 0 && len(b.Devices()) > 0 }
+
 func (p *pass) probeLayout(ctx context.Context) *Result {
 	// With the inventory's own selector, as an admission policy may allow no other.
 	selector := p.input.Bodies[0].Header().NodeSelector
@@ -59,7 +68,9 @@ func (p *pass) probeLayout(ctx context.Context) *Result {
 	})
 	switch apiclient.Classify(err) {
 	case apiclient.Done:
-		p.learn(answers)
+		if p.learn(answers); answers.Layout == feature.Inline {
+			clear(p.refusals.devices) // They may have been blamed for the layout.
+		}
 	case apiclient.Refused:
 		p.refusals.addProbe(err)
 	case apiclient.Denied:

@@ -73,13 +73,12 @@ type Reconciler struct {
 	refusals refusals
 	rivalry  rivalry
 	pacing   pacing
+	last     lastTarget
 
 	// connection is that of the server which gave the remembered answers, and
 	// recheckAt is when to ask again about fields that it dropped.
 	connection uint64
 	recheckAt  time.Time
-	// trusted is set once the pool has been as this instance wants it.
-	trusted bool
 	// submittedAt is the time of the oldest submission without an answer.
 	submittedAt time.Time
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
@@ -21,7 +23,7 @@ const maxRefusalDoublings = 3
 type refusals struct {
 	firstPause time.Duration
 
-	steps   map[string]fault.Refused // by refusalKey
+	steps   map[body.Key]fault.Refused // by refusalKey
 	devices target.Refusals
 	// probe is the refusal of the probe for the server's layout.
 	probe error
@@ -37,12 +39,12 @@ type refusals struct {
 }
 
 func newRefusals(syncDelay time.Duration) refusals {
-	return refusals{firstPause: max(syncDelay, time.Second), steps: map[string]fault.Refused{}, devices: target.Refusals{}, suspect: -1}
+	return refusals{firstPause: max(syncDelay, time.Second), steps: map[body.Key]fault.Refused{}, devices: target.Refusals{}, suspect: -1}
 }
 
-func refusalKey(step plan.Step) string {
+func refusalKey(step plan.Step) body.Key {
 	if step.Verb == plan.Delete {
-		return "delete " + step.Old.Meta.Name
+		return body.KeyOf("delete " + step.Old.Meta.Name)
 	}
 	return step.Body.Key()
 }
@@ -126,7 +128,7 @@ func (r *refusals) reset() {
 }
 
 // keepOnly forgets the refusals of content that is no longer wanted.
-func (r *refusals) keepOnly(keys map[string]bool, wanted func(device string) *body.Device) {
-	maps.DeleteFunc(r.steps, func(key string, _ fault.Refused) bool { return !keys[key] })
+func (r *refusals) keepOnly(keys sets.Set[body.Key], wanted func(device string) *body.Device) {
+	maps.DeleteFunc(r.steps, func(key body.Key, _ fault.Refused) bool { return !keys.Has(key) })
 	maps.DeleteFunc(r.devices, func(name string, _ []target.Refusal) bool { return wanted(name) == nil })
 }

@@ -82,19 +82,27 @@ func (p *pass) concludeStored(g goal, r *Result) {
 		p.recheckAt = time.Time{}
 	}
 
-	for i, slice := range p.stored.newest {
-		if slice.Body.Identical(g.Bodies[i]) {
-			g.Bodies[i] = slice.Body // One copy is enough.
-		}
-	}
-	p.writer.Answers.Settle(g.Bodies)
+	p.shareMemory(g.Bodies)
+	p.remember(g)
 	p.writer.ForgetFailures()
-	p.trusted, p.history.minGeneration, p.history.reserved = true, 0, g.Reserved
+	p.history.minGeneration, p.history.reserved = 0, g.Reserved
 
 	// A stray pool is remembered for a while, to notice if someone keeps creating it.
 	if at := p.rivalry.damper.forgetsAt(); p.turn.Input == nil && time.Now().Before(at) {
 		r.Next.At = at
 	}
+}
+
+// shareMemory lets the view and the history use the target's copy of what is stored.
+func (p *pass) shareMemory(bodies []body.Body) {
+	for i, slice := range p.stored.newest {
+		if !slice.Body.Shares(bodies[i]) && slice.Body.Identical(bodies[i]) {
+			shared := *slice
+			shared.Body, p.stored.newest[i] = bodies[i], &shared
+			p.env.View.Stored(p.turn.Name, &shared)
+		}
+	}
+	p.history.observe(p.stored.own, p.stored.newest, p.wantsNoSlice())
 }
 
 // planRecheck keeps an earlier date, or a busy pool would never get to it.

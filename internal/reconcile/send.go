@@ -9,6 +9,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/apply"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
+	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/status"
 	"github.com/slicekeeper/slicekeeper/internal/target"
@@ -16,12 +17,32 @@ import (
 )
 
 func (p *pass) dryRuns(writes plan.Plan) []plan.Step {
-	return p.writer.Answers.DryRuns(writes, p.stored.newest, !p.trusted)
+	return p.writer.Answers.DryRuns(writes, p.stored.newest)
 }
 
-// featureProbes returns the dry runs that show whether a plan's fields are dropped, where that changes the target.
-func (p *pass) featureProbes(writes plan.Plan) []plan.Step {
-	return apply.FeatureProbes(writes, target.Unsent(^p.server.Current))
+// featureProbes returns the steps that show whether a goal's fields are dropped,
+// where that changes the target. A patch needs none: all it can add is a taint
+// on a device that is on offer already.
+func (p *pass) featureProbes(g goal) []plan.Step {
+	if g.patched {
+		return nil
+	}
+	return apply.FeatureProbes(g.plan, target.Unsent(^p.server.Current))
+}
+
+// sendProbes sends dry runs, unless a new pool can ask with a slice that it has
+// to write anyway, and that offers nothing.
+func (p *pass) sendProbes(ctx context.Context, g goal, probes []plan.Step) *Result {
+	var asked feature.Set
+	for _, probe := range probes {
+		asked |= probe.Body.Features() & target.Unsent(^p.server.Current)
+	}
+	steps := g.plan.Steps()
+	i := slices.IndexFunc(steps, func(s plan.Step) bool { return len(s.Body.Devices()) == 0 && asked&^s.Body.Features() == 0 })
+	if i < 0 || len(p.stored.own) > 0 || p.refusals.suspect >= 0 {
+		return p.send(ctx, [][]plan.Step{probes}, true)
+	}
+	return p.send(ctx, [][]plan.Step{{steps[i]}}, false)
 }
 
 // sendDryRuns then lets the rate limiter recover. If that holds up the plan, the
@@ -46,7 +67,9 @@ func (p *pass) execute(ctx context.Context, g goal, n news) *Result {
 		p.history.noteDetour(g.plan)
 	}
 	p.history.reserved = g.Reserved
-	p.history.notePublished(g.Bodies)
+	if !g.patched {
+		p.history.notePublished(g.Bodies)
+	}
 
 	current, setbacks := p.intent(g), p.setbacks()
 	result := p.send(ctx, n.first(g.plan.Stages), false)
@@ -60,6 +83,7 @@ func (p *pass) execute(ctx context.Context, g goal, n news) *Result {
 		return &Result{Next: workqueue.Now()}
 	}
 	p.executed, p.rivalry.achieved = current, true
+	p.remember(g)
 	return nil
 }
 

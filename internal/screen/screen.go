@@ -53,6 +53,10 @@ type Result struct {
 	Failure *fault.Filter
 	// Unfinished is set if rules have yet to see some devices.
 	Unfinished bool
+	// Replaced is set if all that differs from the last result is that the
+	// devices in Changed have replaced those of their names.
+	Replaced bool
+	Changed  []body.Device
 }
 
 // Screen remembers one pool's verdicts until the device or the rules change.
@@ -60,6 +64,11 @@ type Result struct {
 type Screen struct {
 	rules    *Rules
 	verdicts map[string]verdict
+
+	// last is the result for bodies and taints. It is nil if that was unfinished.
+	bodies []body.Body
+	taints Taints
+	last   *Result
 }
 
 type verdict struct {
@@ -69,13 +78,27 @@ type verdict struct {
 	err     error
 }
 
-// Run screens the devices of a pool. Rules may be nil.
+// Run screens the devices of a pool. Rules may be nil. The result is good until the next call.
 func (s *Screen) Run(ctx context.Context, pool string, bodies []body.Body, taints Taints, rules *Rules) Result {
+	r, done := s.retaint(ctx, pool, bodies, taints, rules)
+	if !done {
+		r = s.screenAll(ctx, pool, bodies, taints, rules)
+		r.Changed, r.Replaced = s.compare(bodies, r)
+	}
+	if s.bodies, s.taints, s.last = bodies, taints, &r; r.Unfinished {
+		s.last = nil
+	}
+	return r
+}
+
+func (s *Screen) screenAll(ctx context.Context, pool string, bodies []body.Body, taints Taints, rules *Rules) Result {
 	known := s.verdicts
 	if rules != s.rules {
 		known = nil
 	}
-	s.rules, s.verdicts = rules, make(map[string]verdict, len(known))
+	if s.rules, s.verdicts = rules, nil; rules != nil {
+		s.verdicts = make(map[string]verdict, len(known))
+	}
 
 	r, deadline := Result{Devices: make([][]body.Device, len(bodies))}, time.Now().Add(budget)
 	for i, b := range bodies {

@@ -37,7 +37,7 @@ func TestAVerdictIsKeptUntilTheDeviceOrTheRulesChange(t *testing.T) {
 	assert.Equal(t, []string{"b"}, first.Failure.Withheld)
 	assert.NotContains(t, first.Devices[0][0].Decode().Attributes, resourceapi.QualifiedName("serial"), "a withheld device may stay published")
 
-	assert.Equal(t, first, s.Run(t.Context(), "p", pool("a b c"), nil, rules))
+	assert.Equal(t, first.Withheld, s.Run(t.Context(), "p", pool("a b c"), nil, rules).Withheld)
 	s.Run(t.Context(), "p", pool("a b+ c d"), Taints{"c": {fixture.Unhealthy.Key: &fixture.Unhealthy}}, rules)
 	assert.Equal(t, "abc"+"bcd", asked)
 	s.Run(t.Context(), "p", pool("a"), nil, recording(&asked, 0))

@@ -79,7 +79,8 @@ func arrange(r Request, s Surroundings, sliced [][]body.Device) (bodies []body.B
 		feature.DropFromSpec(&common, Unsent(r.Dropped))
 		all := layout.Inventory{Devices: sliced[0], SharedCounters: common.SharedCounters, Common: common}
 		all.Common.SharedCounters = nil
-		bodies, err = layout.Cut(all, s.Placement, layout.Options{Inline: s.Inline && len(all.SharedCounters) > 0, Unordered: r.Input.Unordered})
+		options := layout.Options{Inline: s.Inline && len(all.SharedCounters) > 0, Unordered: r.Input.Unordered, Reserve: r.Input.Reserve}
+		bodies, err = layout.Cut(all, s.Placement, options)
 	} else {
 		for i, submitted := range r.Input.Bodies {
 			// A slice that the driver made too large is for the server to judge.

@@ -24,6 +24,29 @@ func amount(q resource.Quantity, path *field.Path) field.ErrorList {
 	}
 }
 
+// maxCounterDigits is the most that parse into a plain integer.
+const maxCounterDigits = 18
+
+// counterAmount is [amount] for a counter, or for what a device takes of one.
+func counterAmount(q resource.Quantity, path *field.Path) field.ErrorList {
+	if isCounterAmount(q) {
+		return nil
+	}
+	if errs := amount(q, path); errs != nil {
+		return errs
+	}
+	return field.ErrorList{field.Invalid(path, q.String(), "must have at most 18 digits in decimal, or schedulers before 1.37 overcommit it")}
+}
+
+func isCounterAmount(q resource.Quantity) bool {
+	if !isAmount(q) {
+		return false
+	}
+	var buffer [32]byte
+	digits, _ := q.AsCanonicalBytes(buffer[:0])
+	return len(digits) <= maxCounterDigits
+}
+
 // isAmount is [amount] for loops in which building a path would cost the most.
 func isAmount(q resource.Quantity) bool { return q.Sign() >= 0 && isComputable(q) }
 

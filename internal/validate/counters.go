@@ -31,7 +31,7 @@ func counterSet(set resourceapi.CounterSet, path *field.Path) (counters, field.E
 		counter, at := set.Counters[name], path.Key(name)
 		policy := consumptionPolicy(counter)
 		policyErrs := requestPolicy(policy, at.Child("consumptionPolicy"))
-		errs = slices.Concat(errs, invalid(at, name, content.IsDNS1123Label(name)), amount(counter.Value, at.Child("value")), policyErrs)
+		errs = slices.Concat(errs, invalid(at, name, content.IsDNS1123Label(name)), counterAmount(counter.Value, at.Child("value")), policyErrs)
 		found[name] = nil
 		if policy != nil && len(policyErrs) == 0 {
 			found[name] = policy.ValidRange
@@ -69,8 +69,8 @@ func consumedCounters(consumption resourceapi.DeviceCounterConsumption, set coun
 			errs = append(errs, field.NotFound(path.Key(name), name))
 		case !fixed:
 			errs = append(errs, amountFromClaim(capacityName(consumption, name), path.Key(name))...)
-		case !isAmount(value):
-			errs = append(errs, amount(value, path.Key(name).Child("value"))...)
+		case !isCounterAmount(value):
+			errs = append(errs, counterAmount(value, path.Key(name).Child("value"))...)
 		case rounding != nil && !canRound(value, rounding):
 			errs = append(errs, field.Invalid(path.Key(name).Child("value"), field.OmitValueType{},
 				"is too large or too fine for the scheduler to round to a step of the counter's consumptionPolicy"))

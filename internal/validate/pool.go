@@ -56,15 +56,18 @@ func PoolName(name string, path *field.Path) field.ErrorList {
 
 // Pool checks a pool that the driver has cut into slices.
 func (r Rules) Pool(name string, specs []body.Spec) []Problem {
-	return r.check(name, specs, true)
+	return r.Changes(name, specs, true, nil)
 }
 
 // Inventory checks a pool that has yet to be cut, given as one oversized spec.
 func (r Rules) Inventory(name string, spec body.Spec) []Problem {
-	return r.check(name, []body.Spec{spec}, false)
+	return r.Changes(name, []body.Spec{spec}, false, nil)
 }
 
-func (r Rules) check(name string, specs []body.Spec, sliced bool) []Problem {
+// Changes checks a pool that is sliced, or an inventory. Checked may be nil.
+// Otherwise the pool has the device names of a valid one, and it tells which
+// devices are the same as there.
+func (r Rules) Changes(name string, specs []body.Spec, sliced bool, checked func(slice, position int) bool) []Problem {
 	var problems []Problem
 	add := func(slice int, device *string, errs field.ErrorList) {
 		if !sliced {
@@ -98,6 +101,9 @@ func (r Rules) check(name string, specs []body.Spec, sliced bool) []Problem {
 	for i := range specs {
 		perDevice := ptr.Deref(specs[i].PerDeviceNodeSelection, false)
 		for j := range specs[i].Devices {
+			if checked != nil && checked(i, j) {
+				continue
+			}
 			device, path := &specs[i].Devices[j], field.NewPath("devices").Index(j)
 			errs := r.device(device, perDevice, counterSets, path)
 			if seen.Has(device.Name) {

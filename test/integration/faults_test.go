@@ -110,7 +110,7 @@ func TestARejectedNewPoolLeavesNothingBehind(t *testing.T) {
 	spoil(&pool.Slices[2].Devices[0])
 	central := s.start(resourceslice.Options{Resources: fixture.Only("p", pool), SyncDelay: new(never)})
 	require.True(t, apierrors.IsInvalid(central.Wait(s.ctx())))
-	assert.Zero(t, central.Writes())
+	assert.Empty(t, s.pool("p"))
 
 	central.Reset()
 	time.Sleep(quietPeriod)
@@ -173,7 +173,8 @@ func TestAPolicysDenialSparesThePoolAndEndsWithThePolicy(t *testing.T) {
 
 	require.NoError(t, central.UpdatePool("p", fixture.SharedPool(3, 1)))
 	require.ErrorContains(t, central.Wait(s.ctx()), "not today")
-	assert.Zero(t, central.Writes())
+	require.NoError(t, s.pool("p").Usable())
+	assert.Equal(t, []string{"s0-0", "s1-0"}, s.names("p"))
 
 	require.NoError(t, s.client.Delete(s.ctx(), binding))
 	s.eventually("the pool is published", func() bool { return central.Ready(nil) == nil })

@@ -17,7 +17,7 @@ var actions = []func(*run){
 	(*run).changeReadings, (*run).toggleSickness, (*run).toggleHealthTaint, (*run).toggleHealthTaint, (*run).changeRule, (*run).changeRule,
 	(*run).togglePresence, (*run).togglePresence, (*run).toggleDefect, (*run).toggleDefect, (*run).toggleList, (*run).rename, (*run).move,
 	(*run).recut, (*run).toggleInventory, (*run).togglePool,
-	(*run).wipe, (*run).wipe, (*run).outage, (*run).changeLossRate, (*run).breakWatch, (*run).restart,
+	(*run).wipe, (*run).wipe, (*run).outage, (*run).changeLossRate, (*run).changePolicy, (*run).breakWatch, (*run).restart,
 }
 
 func pick[T any](r *run, items ...T) T { return items[r.rand.IntN(len(items))] }
@@ -193,6 +193,13 @@ func (r *run) changeLossRate() {
 	rate := pick(r, 0, 0.05, 0.3)
 	r.judge.logf("%.0f%% of writes meet a fault", 100*rate)
 	r.network.set(func() { r.network.lossRate = rate })
+}
+
+func (r *run) changePolicy() {
+	id, _ := r.anyDevice()
+	banned := pick(r, id.device, "")
+	r.judge.logf("a policy refuses slices with %q", banned)
+	r.network.set(func() { r.network.banned = banned })
 }
 
 func (r *run) breakWatch() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -102,6 +103,8 @@ type network struct {
 	// outage fails all requests until outageEnd.
 	outage    error
 	outageEnd time.Time
+	// banned names a device whose slices a policy refuses, stored or not.
+	banned string
 	// instance counts the driver's restarts.
 	instance int
 }
@@ -114,6 +117,7 @@ func (n *network) set(change func()) {
 
 func (n *network) admit(r memserver.Request) error {
 	var outage error
+	var banned string
 	var fault, instance int
 	var latency, lateness time.Duration
 	n.set(func() {
@@ -124,7 +128,7 @@ func (n *network) admit(r memserver.Request) error {
 			fault = 1 + n.rand.IntN(6)
 		}
 		latency, lateness = time.Duration(n.rand.IntN(50))*time.Millisecond, time.Duration(n.rand.IntN(10_000))*time.Millisecond
-		instance = n.instance
+		instance, banned = n.instance, n.banned
 	})
 	if outage != nil {
 		n.judge.hindered()
@@ -133,6 +137,9 @@ func (n *network) admit(r memserver.Request) error {
 	if r.Slice != nil {
 		if err := n.cluster.admit(r); err != nil {
 			return err
+		}
+		if slices.ContainsFunc(r.Slice.Spec.Devices, func(d resourceapi.Device) bool { return d.Name == banned }) {
+			return apierrors.NewInvalid(schema.GroupKind{}, r.Name, nil)
 		}
 	} else if r.Verb != "delete" {
 		return nil

@@ -21,6 +21,7 @@ type pool struct {
 
 	removed, inventory, skipInvalid bool
 	generation                      int64
+	reserve                         int
 }
 
 func (p *pool) present() []device {
@@ -58,7 +59,7 @@ func (p *pool) cut(inline bool) resourceslice.Pool {
 }
 
 func (p *pool) flat() resourceslice.Inventory {
-	inventory := resourceslice.Inventory{AllNodes: true, SkipInvalid: p.skipInvalid, Generation: p.generation, SharedCounters: p.counterSets()}
+	inventory := resourceslice.Inventory{AllNodes: true, SkipInvalid: p.skipInvalid, Generation: p.generation, Reserve: p.reserve, SharedCounters: p.counterSets()}
 	for _, d := range p.present() {
 		inventory.Devices = append(inventory.Devices, d.api())
 	}
@@ -87,7 +88,7 @@ var poolNames = []string{"a", "b"}
 func newDriver(r *rand.Rand, c cluster) *driver {
 	d := &driver{pools: map[string]*pool{}, tainted: sets.New[id](), rules: map[id]verdict{}}
 	for _, name := range poolNames {
-		p := &pool{slices: 1 + r.IntN(3), skipInvalid: r.IntN(2) == 0}
+		p := &pool{slices: 1 + r.IntN(3), skipInvalid: r.IntN(2) == 0, reserve: 100 * r.IntN(2)}
 		if name == "a" || r.IntN(3) == 0 {
 			p.devices = cards(name)
 			if !c.inline && r.IntN(6) == 0 {

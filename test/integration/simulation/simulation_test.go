@@ -157,7 +157,7 @@ func (r *run) pass(d time.Duration) {
 // converge ends all faults and defects, and expects the last input to be stored for good.
 func (r *run) converge() {
 	r.judge.logf("faults end")
-	r.network.set(func() { r.network.lossRate = 0 })
+	r.network.set(func() { r.network.lossRate, r.network.banned = 0, "" })
 	r.pass(2 * deadline)
 	r.mend()
 	r.submitf("all defects are mended")

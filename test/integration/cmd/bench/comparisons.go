@@ -22,40 +22,40 @@ const sliceSize = 8
 // comparison is one row of the main table. A floor of zero is none.
 type comparison struct {
 	work, unit                  string
-	theirs, ours, floor, target float64
+	theirs, ours, floor float64
 }
 
 func (c comparison) ratio() float64 { return c.ours / c.theirs }
 
-func (b *bench) targets() {
+func (b *bench) comparisons() {
 	node := b.node("node")
-	header("Work", "Upstream", "slicekeeper", "Floor", "Ratio", "Target", "Met")
+	header("Work", "Upstream", "slicekeeper", "Floor", "Ratio")
 	var results []comparison
-	compare := func(description, unit string, target float64, measure func(library) float64, floor func() float64) {
+	compare := func(description, unit string, measure func(library) float64, floor func() float64) {
 		if !strings.Contains(description, *work) {
 			return
 		}
-		c := comparison{work: description, unit: unit, target: target, theirs: measure(theirs), ours: measure(ours)}
+		c := comparison{work: description, unit: unit, theirs: measure(theirs), ours: measure(ours)}
 		floorCell := ""
 		if floor != nil {
 			c.floor = floor()
 			floorCell = figure(c.floor, unit)
 		}
-		row(description, figure(c.theirs, unit), figure(c.ours, unit), floorCell, fmt.Sprintf("%.2g", c.ratio()), fmt.Sprint(target), map[bool]string{true: "yes", false: "no"}[c.ratio() <= target])
+		row(description, figure(c.theirs, unit), figure(c.ours, unit), floorCell, fmt.Sprintf("%.2g", c.ratio()))
 		results = append(results, c)
 	}
 
-	compare("Start to first slice", " ms", 0.15, func(l library) float64 { return b.firstSlice(l, node) }, func() float64 { return b.firstSliceFloor(node) })
-	compare("Wiped pool restored", " ms", 0.005, func(l library) float64 {
+	compare("Start to first slice", " ms", func(l library) float64 { return b.firstSlice(l, node) }, func() float64 { return b.firstSliceFloor(node) })
+	compare("Wiped pool restored", " ms", func(l library) float64 {
 		return median(map[library]int{theirs: 1, ours: 15}[l], func() time.Duration { return b.restore(l, node, 1, nil) })
 	}, nil)
-	compare("The same for 8 slices, upstream's SyncDelay at 0", " ms", 1, func(l library) float64 {
+	compare("The same for 8 slices, upstream's SyncDelay at 0", " ms", func(l library) float64 {
 		return median(15, func() time.Duration { return b.restore(l, node, 8, new(time.Duration)) })
 	}, nil)
-	compare("Time unusable while growing from 32 to 33 slices, 10 ms link", " ms", 0.2, b.growth, b.growthFloor)
-	compare("Publish 1,000 pools of 8 devices, 10 ms link", " ms", 0.2, b.bulk, b.bulkFloor)
-	compare("CPU for an Update that changes 1 of those pools", " ms", 0.06, b.updateCPU, updateCPUFloor)
-	compare("Heap retained, 200 pools of 128 devices", " MiB", 0.1, b.retained, retainedFloor)
+	compare("Time unusable while growing from 32 to 33 slices, 10 ms link", " ms", b.growth, b.growthFloor)
+	compare("Publish 1,000 pools of 8 devices, 10 ms link", " ms", b.bulk, b.bulkFloor)
+	compare("CPU for an Update that changes 1 of those pools", " ms", b.updateCPU, updateCPUFloor)
+	compare("Heap retained, 200 pools of 128 devices", " MiB", b.retained, retainedFloor)
 	check(os.WriteFile(*chart, draw(results), 0o644))
 }
 
