@@ -81,7 +81,7 @@ func New(options Options) (*Controller, error) {
 	})
 	c.env = &reconcile.Env{
 		Env:   apply.Env{Client: client, View: c.view, Wrote: c.onWrite},
-		Scope: c.scope, Server: &apiclient.Server{}, Refresh: c.watcher.Refresh,
+		Scope: c.scope, Server: apiclient.NewServer(), Refresh: c.watcher.Refresh,
 		Owner:     ownership.NewUID(options.Owner, options.KubeClient.CoreV1().Nodes(), !apiclient.IsFake(options.KubeClient)),
 		SyncDelay: *c.options.SyncDelay, Repaired: c.options.Hooks.Repaired,
 	}

@@ -14,7 +14,7 @@
 // and does not change them.
 //
 // Bad input hurts only its own pool. That pool stays usable and gains nothing,
-// but loses the devices that the input leaves out and gets its valid taints.
+// but devices that the input taints or leaves out go off offer.
 //
 // # Finding out
 //

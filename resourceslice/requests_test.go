@@ -47,6 +47,18 @@ func TestANewOrWipedPoolNeedsNoDryRun(t *testing.T) {
 	}
 }
 
+func TestOneDryRunTellsAllPoolsAboutAFeatureGate(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Admit(func(memserver.Request) error { time.Sleep(time.Millisecond); return nil })
+		pools := map[string]resourceslice.Pool{}
+		for i := range 100 {
+			pools[fmt.Sprint("p", i)] = sketch("a!")
+		}
+		require.NoError(w, w.start(resourceslice.Options{Resources: set(pools)}).Wait(w.Context()))
+		assert.Len(w, w.takeDryRuns(), 1)
+	})
+}
+
 func TestGrowthTriesOnlyTheNewSlice(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.start(resourceslice.Options{KubeClient: w.Client(5, 10), Resources: fixture.Only("p", fixture.SharedPool(32, 1))})

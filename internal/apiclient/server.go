@@ -1,23 +1,45 @@
 package apiclient
 
 import (
+	"context"
 	"sync"
 	"time"
 
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 )
 
-// answerLifetime bounds how long a mixed control plane can mislead us.
-const answerLifetime = 5 * time.Minute
+const (
+	// answerLifetime bounds how long a mixed control plane can mislead us.
+	answerLifetime = 5 * time.Minute
+	maxAskWait     = time.Second
+)
 
-// Server holds what any pool has learnt about the server. The zero value knows nothing.
+// Server holds what any pool has learnt about the server.
 type Server struct {
+	// asking is held by the one pool that may ask about feature gates.
+	asking chan struct{}
+
 	mu        sync.Mutex
 	knowledge feature.Knowledge
 	expires   time.Time
 	// connection counts the times that the watch has come back.
 	connection   uint64
 	disconnected bool
+}
+
+// NewServer returns one that knows nothing.
+func NewServer() *Server { return &Server{asking: make(chan struct{}, 1)} }
+
+// Ask waits until no other pool is asking about feature gates, as its answer may
+// do for all. A question that takes too long is not waited for.
+func (s *Server) Ask(ctx context.Context) (done func()) {
+	select {
+	case s.asking <- struct{}{}:
+		return func() { <-s.asking }
+	case <-time.After(maxAskWait):
+	case <-ctx.Done():
+	}
+	return func() {}
 }
 
 // Knowledge returns what is known, and on which connection. A server changes

@@ -33,6 +33,12 @@ func (p *pass) featureProbes(g goal) []plan.Step {
 // sendProbes sends dry runs, unless a new pool can ask with a slice that it has
 // to write anyway, and that offers nothing.
 func (p *pass) sendProbes(ctx context.Context, g goal, probes []plan.Step) *Result {
+	defer p.env.Server.Ask(ctx)()
+	if shared, connection := p.env.Server.Knowledge(); connection == p.connection && shared.Current&^p.server.Current != 0 {
+		p.server = p.server.With(shared) // Another pool has asked meanwhile.
+		return nil
+	}
+
 	var asked feature.Set
 	for _, probe := range probes {
 		asked |= probe.Body.Features() & target.Unsent(^p.server.Current)
