@@ -1,0 +1,134 @@
+package nodeplugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/registration"
+	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/succession"
+	"github.com/slicekeeper/slicekeeper/resourceslice"
+)
+
+var errBehindOlder = errors.New("an older pod still publishes the devices")
+
+// supervisor tells the controller whether to publish, withdraw or stand by.
+type supervisor struct {
+	controller   *resourceslice.Controller
+	logger       klog.Logger
+	report       func(error)
+	registration registration.Monitor
+	duty         relay
+	submitted    atomic.Bool
+
+	// mu orders the checks, and guards the rest.
+	mu sync.Mutex
+	// member is nil without Config.SingleWriter.
+	member  *succession.Member
+	role    succession.Role
+	verdict registration.Verdict
+	lockErr error
+	stopped bool
+}
+
+func (s *supervisor) run(ctx context.Context) {
+	wait.UntilWithContext(ctx, s.check, checkInterval)
+	// Another pod may write only after this one's last write.
+	s.controller.Stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped = true; s.member != nil {
+		s.member.Leave()
+	}
+}
+
+// beforeSubmission settles who writes, before there is anything to disagree about.
+func (s *supervisor) beforeSubmission() {
+	if !s.submitted.Swap(true) {
+		s.check(klog.NewContext(context.Background(), s.logger))
+	}
+}
+
+func (s *supervisor) check(ctx context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped {
+		return
+	}
+	now := time.Now()
+	verdict := s.registration.Check(ctx, now)
+	if verdict.Withdraw && !s.verdict.Withdraw {
+		s.report(verdict.Problem)
+	}
+	s.verdict = verdict
+
+	assume := func(role succession.Role) {
+		if role != s.role {
+			s.logger.V(2).Info("The pod that writes the ResourceSlices has changed", "thisOne", role == succession.Writer)
+		}
+		s.role = role
+		s.duty.set(dutyOf(verdict, role))
+	}
+	if s.member == nil {
+		assume(succession.Writer)
+		return
+	}
+	status := s.controller.Status()
+	able := (s.submitted.Load() || len(status.Pools) > 0) && status.Err == nil && !verdict.Withdraw && !verdict.Covered
+	err := s.member.Check(now, able, assume)
+	if err != nil && s.lockErr == nil {
+		s.report(err)
+	}
+	s.lockErr = err
+}
+
+func dutyOf(verdict registration.Verdict, role succession.Role) duty.Duty {
+	switch {
+	case verdict.Covered || role != succession.Writer:
+		return duty.Duty{StandBy: true}
+	case verdict.Withdraw:
+		return duty.Duty{Withdrawn: verdict.Problem}
+	}
+	return duty.Duty{}
+}
+
+func (s *supervisor) hasStopped() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stopped
+}
+
+// behindOlder says if the pod stands by for one that it is meant to replace. The
+// controller counts that as published, though these devices have yet to be.
+func (s *supervisor) behindOlder() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.role == succession.Unable || s.role == succession.Next {
+		return errBehindOlder
+	}
+	return nil
+}
+
+// awaitTurn waits while the pod is next to write.
+func (s *supervisor) awaitTurn(ctx context.Context) error {
+	var withdrawn error
+	if err := wait.PollUntilContextCancel(ctx, checkInterval/10, true, func(ctx context.Context) (bool, error) {
+		s.check(ctx)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.verdict.Withdraw {
+			withdrawn = s.verdict.Problem
+		}
+		return s.stopped || s.role != succession.Next, nil
+	}); err != nil {
+		return fmt.Errorf("%w: %w", errBehindOlder, context.Cause(ctx))
+	}
+	return withdrawn
+}
