@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/klog/v2"
 
+	"github.com/slicekeeper/slicekeeper/examples/driver/inventory"
 	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 	"github.com/slicekeeper/slicekeeper/topology"
@@ -39,7 +40,7 @@ func (d *driver) lead(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.health.set(controller, func() error { return nil })
+	d.controller.Store(controller)
 
 	group, groupCtx := errgroup.WithContext(ctx)
 	f := &fabric{controller: controller, shard: d.pools, logger: klog.FromContext(ctx)}
@@ -54,7 +55,7 @@ func (d *driver) lead(ctx context.Context) error {
 	}
 	group.Go(func() error { return controller.Start(groupCtx) })
 	group.Go(func() error { return d.watchOwner(groupCtx, class.UID) })
-	d.watchDevices(groupCtx, func(devices resourceslice.Inventory) { f.update(func() { f.devices = &devices }) })
+	d.watchDevices(groupCtx, func(found inventory.Scan) { f.update(func() { f.devices = &found.Inventory }) })
 
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
@@ -110,9 +111,9 @@ func (f *fabric) update(change func()) {
 		if f.shard != nil && !slices.Contains(f.shard, name) {
 			continue
 		}
-		inventory := *f.devices
-		inventory.NodeSelector, inventory.AllNodes = nodes, nodes == nil
-		if err := f.controller.UpdateInventory(name, inventory); err != nil {
+		pool := *f.devices
+		pool.NodeSelector, pool.AllNodes = nodes, nodes == nil
+		if err := f.controller.UpdateInventory(name, pool); err != nil {
 			f.logger.Error(err, "Submitting devices failed")
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"time"
 
@@ -56,14 +57,15 @@ func (d *driver) runCentral(ctx context.Context) error {
 		<-resigned
 	}()
 
-	// Standing by is healthy, as long as this replica could take over.
-	d.health.set(nil, func() error {
-		if elector.GetLeader() == "" {
-			return errors.New("no leader is known: may this replica use the lease?")
+	// Liveness does not depend on the API server: a restart would not bring it back.
+	live := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	if err := d.serve(ctx, live, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := d.centralReady(r, elector.GetLeader()); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
-		_, err := scan(d.flags)
+	})); err != nil {
 		return err
-	})
+	}
 	select {
 	case <-ctx.Done():
 		return nil
@@ -73,4 +75,25 @@ func (d *driver) runCentral(ctx context.Context) error {
 		defer context.AfterFunc(leading, func() { cancel(errors.New("lost the lease")) })()
 		return d.lead(ctx)
 	}
+}
+
+// centralReady passes a replica that could take over, and a leader that has
+// published all it can. A degraded pool must not stall a rolling update.
+func (d *driver) centralReady(r *http.Request, leader string) error {
+	controller := d.controller.Load()
+	if leader == "" {
+		return errors.New("no leader is known: may this replica use the lease?")
+	} else if controller == nil {
+		_, err := scan(d.flags)
+		return err
+	}
+	status := controller.Status()
+	ready := status.Err == nil && len(status.Pools) > 0
+	for _, pool := range status.Pools {
+		ready = ready && (pool.State == resourceslice.StatePublished || pool.State == resourceslice.StateDegraded)
+	}
+	if ready {
+		return nil
+	}
+	return controller.Ready(r)
 }

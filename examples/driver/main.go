@@ -10,11 +10,14 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -35,7 +38,10 @@ type driver struct {
 	client kubernetes.Interface
 	// options lacks only the owner.
 	options resourceslice.Options
-	health  *health
+	metrics http.Handler
+	// controller is nil in a replica that stands by.
+	controller atomic.Pointer[resourceslice.Controller]
+	scanErr    atomic.Pointer[error]
 }
 
 func main() {
@@ -81,15 +87,9 @@ func run(ctx context.Context, f *flags) error {
 	collector, registry := metrics.NewCollector(), prometheus.NewRegistry()
 	registry.MustRegister(collector)
 	d := &driver{
-		flags: f, config: config, client: client, health: &health{},
+		flags: f, config: config, client: client, metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		options: resourceslice.Options{DriverName: f.driverName, KubeClient: client, Filter: rules, Hooks: collector.Hooks(f.mode)},
 	}
-	stopServing, err := serve(ctx, f.listen, d.health, registry)
-	if err != nil {
-		return err
-	}
-	defer stopServing()
-
 	if f.mode == modeCentral {
 		return d.runCentral(ctx)
 	}

@@ -11,9 +11,9 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 
+	"github.com/slicekeeper/slicekeeper/examples/driver/inventory"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/owner"
-	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
 // runNode runs the kubelet plugin. It leaves the slices behind, for its
@@ -33,27 +33,29 @@ func (d *driver) runNode(ctx context.Context) error {
 
 	options := d.options
 	options.Owner = owner.Node(d.nodeName)
-	plugin, err := nodeplugin.Start(ctx, preparer, options,
+	config := nodeplugin.Config{DeviceHealth: true, KeepPreparedDevices: true, SingleWriter: true}
+	plugin, err := config.Start(ctx, preparer, options,
 		kubeletplugin.RegistrarDirectoryPath(d.registrarDir),
 		kubeletplugin.PluginDataDirectoryPath(dataDir),
 		kubeletplugin.RollingUpdate(types.UID(d.podUID)),
-		kubeletplugin.HealthService(false),
 	)
 	if err != nil {
 		return err
 	}
 	defer plugin.Stop()
+	d.controller.Store(plugin.Controller)
+	if err := d.serve(ctx, plugin.LivenessHandler(), plugin.ReadinessHandler()); err != nil {
+		return err
+	}
 
-	// A rolling update must not stop the old pod before this one can take over.
-	d.health.set(plugin.Controller, func() error {
-		if !plugin.RegistrationStatus().GetPluginRegistered() {
-			return errors.New("not registered with the kubelet")
+	d.watchDevices(ctx, func(found inventory.Scan) {
+		var err error
+		// Health goes first, so that a sick device is never published without its taint.
+		for _, report := range found.Health {
+			report.Pool = d.nodeName
+			err = errors.Join(err, plugin.ReportHealth(report))
 		}
-		return nil
-	})
-
-	d.watchDevices(ctx, func(devices resourceslice.Inventory) {
-		if err := plugin.UpdateInventory(d.nodeName, devices); err != nil {
+		if err := errors.Join(err, plugin.UpdateInventory(d.nodeName, found.Inventory)); err != nil {
 			klog.FromContext(ctx).Error(err, "Submitting devices failed")
 		}
 		plugin.RemovePoolsExcept(d.nodeName)

@@ -91,7 +91,7 @@ func (p *preparer) HandleError(ctx context.Context, err error, msg string) {
 	}
 }
 
-// WatchHealthStatus declines: this driver reports health through taints.
+// WatchHealthStatus is never called: the plugin answers the kubelet's health stream.
 func (p *preparer) WatchHealthStatus(context.Context, chan<- kubeletplugin.DeviceHealthReport) error {
 	return kubeletplugin.ErrHealthNotSupported
 }

@@ -12,12 +12,12 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/examples/driver/inventory"
-	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
-func scan(f *flags) (resourceslice.Inventory, error) {
+func scan(f *flags) (found inventory.Scan, err error) {
 	if f.inventory != "" {
-		return inventory.ReadFile(f.inventory, f.driverName)
+		found.Inventory, err = inventory.ReadFile(f.inventory, f.driverName)
+		return found, err
 	}
 	return inventory.Discover(os.DirFS(f.sysfs))
 }
@@ -27,8 +27,8 @@ func scan(f *flags) (resourceslice.Inventory, error) {
 //
 // It polls because a mounted ConfigMap changes by swapping a symbolic link,
 // which a watch on the file would miss.
-func (d *driver) watchDevices(ctx context.Context, found func(resourceslice.Inventory)) {
-	var last *resourceslice.Inventory
+func (d *driver) watchDevices(ctx context.Context, found func(inventory.Scan)) {
+	var last *inventory.Scan
 	var lastErr string
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		devices, err := scan(d.flags)
@@ -40,7 +40,7 @@ func (d *driver) watchDevices(ctx context.Context, found func(resourceslice.Inve
 			found(devices)
 		}
 		lastErr = fmt.Sprint(err)
-		d.health.setScanErr(err)
+		d.scanErr.Store(&err)
 	}, d.scanInterval)
 }
 

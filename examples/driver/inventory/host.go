@@ -13,25 +13,28 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/cpuset"
 
+	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
 type attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
 
-var linkDown = resourceapi.DeviceTaint{Key: "devices.example.com/link-down", Effect: resourceapi.DeviceTaintEffectNoSchedule}
+// Scan is the devices that were found, and how they are.
+type Scan struct {
+	resourceslice.Inventory
+	Health []nodeplugin.HealthReport
+}
 
 // Discover returns the CPUs and network interfaces in a Linux sysfs.
-func Discover(sysfs fs.FS) (resourceslice.Inventory, error) {
+func Discover(sysfs fs.FS) (Scan, error) {
 	cpus, err := discoverCPUs(sysfs)
 	if err != nil {
-		return resourceslice.Inventory{}, fmt.Errorf("list CPUs in sysfs: %w", err)
-	}
-	interfaces, err := discoverInterfaces(sysfs)
-	if err != nil {
-		return resourceslice.Inventory{}, fmt.Errorf("list network interfaces in sysfs: %w", err)
+		return Scan{}, fmt.Errorf("list CPUs in sysfs: %w", err)
 	}
 	// One odd piece of hardware should not take the others with it.
-	return resourceslice.Inventory{Devices: append(cpus, interfaces...), SkipInvalid: true}, nil
+	found := Scan{Inventory: resourceslice.Inventory{Devices: cpus, SkipInvalid: true}}
+	err = found.addInterfaces(sysfs)
+	return found, err
 }
 
 func discoverCPUs(sysfs fs.FS) ([]resourceapi.Device, error) {
@@ -54,12 +57,11 @@ func discoverCPUs(sysfs fs.FS) ([]resourceapi.Device, error) {
 	return devices, nil
 }
 
-func discoverInterfaces(sysfs fs.FS) ([]resourceapi.Device, error) {
+func (s *Scan) addInterfaces(sysfs fs.FS) error {
 	entries, err := fs.ReadDir(sysfs, "class/net")
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("list network interfaces in sysfs: %w", err)
 	}
-	var devices []resourceapi.Device
 	for _, entry := range entries {
 		name, dir := entry.Name(), path.Join("class/net", entry.Name())
 		if !isPhysical(sysfs, dir) {
@@ -69,12 +71,13 @@ func discoverInterfaces(sysfs fs.FS) ([]resourceapi.Device, error) {
 			"type": {StringValue: new("nic")}, "interface": {StringValue: &name}, "macAddress": {StringValue: new(value(sysfs, dir, "address"))},
 		}}
 		setInt(device.Attributes, "mtu", value(sysfs, dir, "mtu"))
+		link := nodeplugin.HealthReport{Devices: []string{device.Name}, Source: "link", State: nodeplugin.HealthStateHealthy}
 		if state := value(sysfs, dir, "operstate"); state != "up" && state != "unknown" {
-			device.Taints = []resourceapi.DeviceTaint{linkDown}
+			link.State, link.Message = nodeplugin.HealthStateUnhealthy, name+" is "+state
 		}
-		devices = append(devices, device)
+		s.Devices, s.Health = append(s.Devices, device), append(s.Health, link)
 	}
-	return devices, nil
+	return nil
 }
 
 // isPhysical accepts hardware, VLANs and bonds. The bridges, tunnels and pod

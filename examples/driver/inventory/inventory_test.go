@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -119,8 +120,10 @@ func TestDiscover(t *testing.T) {
 		assert.Equal(t, name, found.Devices[i].Name)
 	}
 	assert.EqualValues(t, 4, *found.Devices[1].Attributes["core"].IntValue)
-	assert.Empty(t, found.Devices[3].Taints)
-	assert.Len(t, found.Devices[4].Taints, 1)
+	assert.Equal(t, []nodeplugin.HealthReport{
+		{Devices: []string{"nic-eth0-100"}, Source: "link", State: nodeplugin.HealthStateHealthy},
+		{Devices: []string{found.Devices[4].Name}, Source: "link", State: nodeplugin.HealthStateUnhealthy, Message: "eth0.100 is down"},
+	}, found.Health)
 	found.AllNodes = true
-	assert.NoError(t, resourceslice.ValidateInventory(resourceslice.Options{DriverName: "d.example"}, "p", found))
+	assert.NoError(t, resourceslice.ValidateInventory(resourceslice.Options{DriverName: "d.example"}, "p", found.Inventory))
 }
