@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	draclient "k8s.io/dynamic-resource-allocation/client"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1alpha1"
@@ -115,7 +114,7 @@ func (c Config) newPlugin(logger klog.Logger, driver kubeletplugin.DRAPlugin, op
 	if p.Controller, err = resourceslice.New(options); err != nil {
 		return nil, err
 	}
-	p.publisher = inuse.NewPublisher(p.Controller, options.DriverName)
+	p.publisher = inuse.NewPublisher(p.Controller, options)
 	p.rules.controller, p.rules.publisher = p.Controller, p.publisher
 	p.supervisor = &supervisor{controller: p.Controller, logger: logger, report: p.problems.add}
 	if c.DeviceHealth {
@@ -161,7 +160,7 @@ func (c Config) serve(ctx context.Context, p *Plugin, driver kubeletplugin.DRAPl
 	if c.followsClaims() {
 		p.publisher.Open(dir, c.KeepPreparedDevices, p.problems.add)
 		p.running.Go(func() { wait.Until(p.publisher.Sync, checkInterval, ctx.Done()) })
-		p.running.Go(func() { p.publisher.Audit(ctx, draclient.New(options.KubeClient)) })
+		p.running.Go(func() { p.publisher.Audit(ctx) })
 	}
 	if c.DeviceHealth {
 		p.health.Open(dir, health.BootID(), p.problems.add)

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
-	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
@@ -33,6 +32,7 @@ type follower struct {
 // PrepareResourceClaims holds the devices first, since preparing is what hides them from a scan.
 func (f follower) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	failed := f.publisher.hold(claims)
+	f.publisher.adopt(ctx)
 	results, err := f.DRAPlugin.PrepareResourceClaims(ctx, claims)
 	for uid, result := range results {
 		if err == nil && result.Err == nil {
@@ -88,18 +88,18 @@ func (p *Publisher) release(uids sets.Set[types.UID]) {
 // ends. Their Unprepare may have gone to a release that keeps no record, and
 // their devices would be on offer though they are gone. After the first round,
 // it costs a request only for a claim whose device is being kept.
-func (p *Publisher) Audit(ctx context.Context, client resourceclient.ResourceClaimsGetter) {
+func (p *Publisher) Audit(ctx context.Context) {
 	all := true
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		p.audit(ctx, client, all)
+		p.audit(ctx, all)
 		all = false
 	}, auditInterval)
 }
 
-func (p *Publisher) audit(ctx context.Context, client resourceclient.ResourceClaimsGetter, all bool) {
+func (p *Publisher) audit(ctx context.Context, all bool) {
 	stale := sets.New[types.UID]()
 	for uid, c := range p.claims(all) {
-		object, err := client.ResourceClaims(c.Namespace).Get(ctx, c.Name, metav1.GetOptions{})
+		object, err := p.client.ResourceClaims(c.Namespace).Get(ctx, c.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) || err == nil && (object.UID != uid || object.Status.Allocation == nil) {
 			klog.FromContext(ctx).V(2).Info("Forgetting a claim that was never unprepared", "claim", klog.KRef(c.Namespace, c.Name), "uid", uid)
 			stale.Insert(uid)

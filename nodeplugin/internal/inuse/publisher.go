@@ -8,6 +8,8 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
+	draclient "k8s.io/dynamic-resource-allocation/client"
 
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/statefile"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -16,8 +18,9 @@ import (
 // Publisher stands between a driver and its controller. It remembers the
 // submissions and, once it is opened, the prepared claims.
 type Publisher struct {
-	controller *resourceslice.Controller
-	driver     string
+	controller   *resourceslice.Controller
+	driver, node string
+	client       resourceclient.ResourceV1Interface
 
 	// mu orders the submissions, and guards the rest.
 	mu    sync.Mutex
@@ -39,8 +42,11 @@ type pool struct {
 }
 
 // NewPublisher returns a publisher that passes submissions on unchanged.
-func NewPublisher(controller *resourceslice.Controller, driver string) *Publisher {
-	return &Publisher{controller: controller, driver: driver, pools: map[string]pool{}}
+func NewPublisher(controller *resourceslice.Controller, options resourceslice.Options) *Publisher {
+	return &Publisher{
+		controller: controller, driver: options.DriverName, node: options.Owner.Name, client: draclient.New(options.KubeClient),
+		pools: map[string]pool{},
+	}
 }
 
 // Open starts following claims, beginning with those that were prepared earlier.
@@ -110,7 +116,7 @@ func (p *Publisher) Forget() {
 // Sync takes in the claims that an overlapping pod has prepared or unprepared.
 func (p *Publisher) Sync() {
 	p.begin()
-	p.end()
+	defer p.end()
 }
 
 // Devices yields the submitted devices, and then those in use.
@@ -151,15 +157,19 @@ func (p *Publisher) begin() {
 	p.mu.Lock()
 	if p.file != nil {
 		_ = p.file.Sync() // It has been reported.
+		p.catchUpLocked()
 	}
 }
 
-// end brings snapshots and pools into line with the claims, saves, and unlocks.
 func (p *Publisher) end() {
 	defer p.mu.Unlock()
-	if p.file == nil {
-		return
+	if p.file != nil {
+		p.catchUpLocked()
 	}
+}
+
+// catchUpLocked brings snapshots and pools into line with the claims, and saves.
+func (p *Publisher) catchUpLocked() {
 	if _, revision := p.file.Get(); revision == p.revision {
 		return
 	}

@@ -1,0 +1,83 @@
+package nodeplugin_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+
+	"github.com/slicekeeper/slicekeeper/nodeplugin"
+)
+
+var singleWriter = nodeplugin.Config{SingleWriter: true}
+
+func TestARejectedPluginIsOffOfferUntilItIsRegistered(t *testing.T) {
+	p := newNode(t).start(nodeplugin.Config{}, "a")
+	p.scan("a")
+	p.register("no common version")
+	assert.ErrorContains(t, p.Ready(nil), "the kubelet rejected it: no common version")
+	p.awaitPublished()
+	assert.ErrorIs(t, p.Wait(t.Context()), nodeplugin.ErrNotRegistered)
+	err := p.nextError()
+	assert.ErrorIs(t, err, nodeplugin.ErrNotRegistered)
+	assert.ErrorIs(t, err, kubeletplugin.ErrRecoverable)
+
+	p.Stop()
+	assert.Empty(t, p.driver.errs, "one problem is one report")
+	p = p.start(nodeplugin.Config{}, "a")
+	require.NoError(t, p.UpdateInventory("n", inventory("a")))
+	assert.ErrorContains(t, p.Wait(t.Context()), "no common version")
+	assert.Zero(t, p.GetStats())
+
+	p.register("")
+	assert.Equal(t, []string{"a"}, p.settled())
+	assert.NoError(t, p.Ready(nil))
+}
+
+func TestARejectedPodDoesNotWithdrawWhatItsSiblingServes(t *testing.T) {
+	n := newNode(t)
+	older, newer := n.start(nodeplugin.Config{}, "a"), n.start(nodeplugin.Config{}, "b")
+	older.register("")
+	older.scan("a")
+	newer.scan("a")
+	newer.register("no")
+	assert.ErrorIs(t, newer.Wait(t.Context()), nodeplugin.ErrNotRegistered)
+	require.Error(t, newer.Ready(nil))
+	require.NoError(t, newer.Controller.Wait(t.Context()))
+	assert.Zero(t, newer.GetStats().NumDeletes)
+
+	older.Stop()
+	n.awaitPublished()
+}
+
+func TestOnlyTheNewerPodWrites(t *testing.T) {
+	n := newNode(t)
+	older := n.start(singleWriter, "a")
+	older.scan("old")
+	newer := n.start(singleWriter, "b")
+	older.scan("old", "older")
+	assert.Equal(t, []string{"old", "older"}, n.published(), "the newer pod has nothing to publish yet")
+
+	writes := older.GetStats()
+	newer.scan("new")
+	assert.Equal(t, []string{"new"}, n.published())
+	older.scan("oldest")
+	assert.Equal(t, writes, older.GetStats())
+	assert.NoError(t, older.Ready(nil))
+	assert.NoError(t, newer.Ready(nil))
+
+	newer.Stop()
+	n.awaitPublished("oldest")
+}
+
+func TestTheOlderPodWritesWhileTheKubeletRejectsTheNewer(t *testing.T) {
+	n := newNode(t)
+	older, newer := n.start(singleWriter, "a"), n.start(singleWriter, "b")
+	older.scan("old")
+	newer.scan("new")
+	newer.register("no")
+	n.awaitPublished("old")
+	newer.register("")
+	n.awaitPublished("new")
+}

@@ -1,0 +1,109 @@
+package nodeplugin_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1alpha1"
+	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/nodeplugin"
+	"github.com/slicekeeper/slicekeeper/resourceslice"
+)
+
+var withHealth = nodeplugin.Config{DeviceHealth: true}
+
+func (p *pod) report(state nodeplugin.HealthState, devices ...string) {
+	require.NoError(p.t, p.ReportHealth(nodeplugin.HealthReport{Pool: "n", Devices: devices, Source: "ecc", State: state}))
+}
+
+// health returns the first message of a new stream.
+func (p *pod) health() map[string]string {
+	ctx, cancel := context.WithTimeout(p.t.Context(), timeout)
+	defer cancel()
+	stream, err := healthapi.NewDRAResourceHealthClient(p.service()).NodeWatchResources(ctx, &healthapi.NodeWatchResourcesRequest{})
+	require.NoError(p.t, err)
+	response, err := stream.Recv()
+	require.NoError(p.t, err)
+	health := map[string]string{}
+	for _, device := range response.GetDevices() {
+		health[device.GetDevice().GetDeviceName()] = device.GetHealth().String()
+	}
+	return health
+}
+
+func TestAReportOutlastsScansAndRestarts(t *testing.T) {
+	p := newNode(t).start(withHealth, "a")
+	info, err := registerapi.NewRegistrationClient(p.dial(p.registrationSocket())).GetInfo(t.Context(), &registerapi.InfoRequest{})
+	require.NoError(t, err)
+	assert.Contains(t, info.GetSupportedVersions(), "v1alpha1.DRAResourceHealth")
+
+	p.report(nodeplugin.HealthStateFatal, "b")
+	assert.Equal(t, map[string]string{"b": "UNHEALTHY"}, p.health())
+	p.scan("a")
+	p.Stop()
+	assert.ErrorIs(t, p.ReportHealth(nodeplugin.HealthReport{}), resourceslice.ErrStopped)
+
+	p = p.start(withHealth, "b")
+	p.scan("a", "b")
+	assert.Equal(t, []string{"a", "b health.d.example/ecc"}, p.published())
+	assert.Equal(t, map[string]string{"a": "HEALTHY", "b": "UNHEALTHY"}, p.health())
+
+	p.report(nodeplugin.HealthStateHealthy, "b")
+	assert.Equal(t, []string{"a", "b"}, p.settled())
+	assert.Equal(t, map[string]string{"a": "HEALTHY", "b": "HEALTHY"}, p.health())
+}
+
+func TestAPodHearsOfACounterSetThatHasVanished(t *testing.T) {
+	p := newNode(t).start(withHealth, "a")
+	require.NoError(t, p.UpdateInventory("n", resourceslice.Inventory{
+		Devices: []resourceapi.Device{fixture.Partition("part", "gpu", 1, 1)}, SharedCounters: []resourceapi.CounterSet{fixture.CounterSet("gpu", 1, 1)},
+	}))
+	p.use("part")
+	p.scan()
+	require.NoError(t, p.ReportHealth(nodeplugin.HealthReport{Pool: "n", CounterSet: "gpu", Source: "bus", State: nodeplugin.HealthStateFatal}))
+	assert.Equal(t, map[string]string{"part": "UNHEALTHY"}, p.health())
+}
+
+func TestHealthIsOptIn(t *testing.T) {
+	assert.ErrorContains(t, newNode(t).start(keep, "a").ReportHealth(nodeplugin.HealthReport{}), "Config.DeviceHealth")
+}
+
+// filter hands its update function to the test.
+type filter chan func(resourceslice.FilterFunc, error)
+
+func (f filter) Run(ctx context.Context, update func(resourceslice.FilterFunc, error)) {
+	f <- update
+	<-ctx.Done()
+}
+
+func (n *node) startFiltered(config nodeplugin.Config) (*pod, func(resourceslice.FilterFunc, error)) {
+	f := make(filter, 1)
+	n.filter = f
+	return n.start(config, "a"), <-f
+}
+
+func TestHealthDoesNotDependOnTheDriversFilter(t *testing.T) {
+	p, update := newNode(t).startFiltered(withHealth)
+	rules := func(_ context.Context, _ string, device *resourceapi.Device) (string, error) {
+		device.Taints = nil
+		return map[string]string{"c": "spare"}[device.Name], nil
+	}
+	update(rules, nil)
+	p.report(nodeplugin.HealthStateUnhealthy, "a")
+	p.scan("a", "b", "c")
+	assert.Equal(t, []string{"a health.d.example/ecc", "b"}, p.published())
+
+	update(nil, assert.AnError)
+	p.report(nodeplugin.HealthStateUnhealthy, "b")
+	require.Eventually(t, func() bool { return slices.Contains(p.published(), "b health.d.example/ecc") }, timeout, poll)
+
+	update(func(context.Context, string, *resourceapi.Device) (string, error) { return "", nil }, nil)
+	p.report(nodeplugin.HealthStateHealthy, "b")
+	assert.Equal(t, []string{"a health.d.example/ecc", "b", "c"}, p.settled())
+}

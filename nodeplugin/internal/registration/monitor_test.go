@@ -1,0 +1,250 @@
+package registration
+
+import (
+	"errors"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+)
+
+// instance is a monitor with real sockets, on a clock that the test moves.
+type instance struct {
+	*Monitor
+	t   *testing.T
+	now time.Time
+}
+
+func node(t *testing.T) {
+	t.Chdir(t.TempDir()) // Its path is too long for a socket.
+	require.NoError(t, errors.Join(os.Mkdir("registry", 0o700), os.Mkdir("plugin", 0o700)))
+}
+
+func start(t *testing.T, pod string) *instance {
+	i := &instance{Monitor: &Monitor{}, t: t}
+	_, serviceErr := i.listenService(t.Context(), "plugin/dra-"+pod+".sock")
+	_, registrarErr := i.listenRegistrar(t.Context(), "registry/"+pod+"-reg.sock")
+	require.NoError(t, errors.Join(serviceErr, registrarErr))
+	t.Cleanup(i.stop)
+	i.now = time.Now()
+	return i
+}
+
+func (i *instance) stop() { _, _ = i.service.Close(), i.registrar.Close() }
+
+func (i *instance) accept() {
+	i.hear(i.now, &registerapi.RegistrationStatus{PluginRegistered: true}, nil)
+}
+
+func (i *instance) reject() { i.hear(i.now, &registerapi.RegistrationStatus{Error: "too old"}, nil) }
+
+func (i *instance) after(d time.Duration) Verdict {
+	i.now = i.now.Add(d)
+	return i.Check(i.t.Context(), i.now)
+}
+
+// asks reports whether a check makes a new registration socket.
+func (i *instance) asks(d time.Duration) bool {
+	// The link keeps the old socket's inode from being reused.
+	require.NoError(i.t, os.Link(i.registrar.Path(), "old"))
+	i.after(d)
+	before, beforeErr := os.Stat("old")
+	after, afterErr := os.Stat(i.registrar.Path())
+	require.NoError(i.t, errors.Join(beforeErr, afterErr, os.Remove("old")))
+	return !os.SameFile(before, after)
+}
+
+// connect opens a connection to the DRA socket, and returns the server's end.
+func (i *instance) connect() net.Conn {
+	client, err := net.Dial("unix", i.service.Path())
+	require.NoError(i.t, err)
+	i.t.Cleanup(func() { _ = client.Close() })
+	conn, err := i.service.Accept()
+	require.NoError(i.t, err)
+	return conn
+}
+
+var fine = Verdict{Registered: true}
+
+func TestWithoutAKubeletNothingIsAProblem(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	assert.False(t, i.asks(time.Hour))
+	require.NoError(t, os.Remove(i.registrar.Path()))
+	assert.Zero(t, i.after(0))
+	assert.FileExists(t, i.registrar.Path())
+	require.NoError(t, errors.Join(os.RemoveAll("registry"), os.RemoveAll("plugin")))
+	assert.Zero(t, i.after(0))
+	assert.Zero(t, i.after(time.Hour))
+}
+
+func TestADeletedSocketIsMadeAnew(t *testing.T) {
+	for _, path := range []string{"registry/a-reg.sock", "plugin/dra-a.sock"} {
+		t.Run(path, func(t *testing.T) {
+			node(t)
+			i := start(t, "a")
+			i.accept()
+			require.NoError(t, os.Remove(path))
+			verdict := i.after(0)
+			assert.FileExists(t, path)
+			assert.ErrorIs(t, verdict.Problem, errDeleted)
+			assert.False(t, verdict.Withdraw)
+
+			i.accept()
+			assert.Equal(t, fine, i.after(time.Hour))
+		})
+	}
+}
+
+func TestASilentKubeletIsAskedAgainWhileTheDevicesAreOffOffer(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	i.accept()
+	require.NoError(t, os.Remove(i.registrar.Path()))
+	i.after(0)
+	assert.False(t, i.asks(Patience-1))
+	assert.False(t, i.after(0).Withdraw)
+	assert.True(t, i.asks(1))
+	verdict := i.after(0)
+	assert.True(t, verdict.Withdraw && verdict.Lasting)
+	assert.ErrorIs(t, verdict.Problem, ErrNotRegistered)
+
+	i.accept()
+	assert.Equal(t, fine, i.after(0))
+}
+
+func TestASocketThatCannotBeMadeAnewWithdraws(t *testing.T) {
+	for dir, reason := range map[string]string{"registry": "its registration socket is gone", "plugin": "its DRA socket is gone"} {
+		t.Run(dir, func(t *testing.T) {
+			node(t)
+			i := start(t, "a")
+			i.accept()
+			require.NoError(t, os.RemoveAll(dir))
+			i.after(0)
+			verdict := i.after(Patience)
+			assert.True(t, verdict.Withdraw)
+			assert.ErrorContains(t, verdict.Problem, reason)
+
+			require.NoError(t, os.Mkdir(dir, 0o700))
+			assert.True(t, i.after(0).Withdraw)
+			i.accept()
+			assert.Equal(t, fine, i.after(0))
+		})
+	}
+}
+
+func TestARegistrationIsWorthNothingWithoutTheDRASocket(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	require.NoError(t, os.RemoveAll("plugin"))
+	i.after(0)
+	i.accept()
+	assert.True(t, i.after(0).Withdraw)
+}
+
+func TestARejectionWithdrawsAtOnce(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	i.reject()
+	assert.False(t, i.asks(0))
+	verdict := i.after(0)
+	assert.True(t, verdict.Withdraw)
+	assert.False(t, verdict.Lasting)
+	assert.ErrorContains(t, verdict.Problem, "the kubelet rejected it: too old")
+	assert.True(t, i.asks(Patience))
+}
+
+func TestAnUnacknowledgedRegistrationIsNone(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	i.hear(i.now, &registerapi.RegistrationStatus{PluginRegistered: true}, assert.AnError)
+	assert.ErrorIs(t, i.after(0).Problem, assert.AnError)
+}
+
+func TestARestartDoesNotPutDevicesBackOnOffer(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	i.reject()
+	i.after(0)
+	i.stop()
+
+	i = start(t, "a")
+	verdict := i.after(0)
+	assert.True(t, verdict.Withdraw)
+	assert.False(t, verdict.Lasting)
+	assert.ErrorContains(t, verdict.Problem, "too old")
+
+	require.NoError(t, os.WriteFile("plugin/dra-gone.sock"+noteSuffix, nil, 0o600))
+	i.accept()
+	assert.Equal(t, fine, i.after(0))
+	i.stop()
+	left, err := os.ReadDir("plugin")
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
+
+func TestAKubeletThatHangsUpIsAskedAgain(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	conn := i.connect()
+	i.accept()
+	i.after(0)
+	assert.Equal(t, fine, i.after(time.Hour))
+
+	require.NoError(t, conn.Close())
+	assert.False(t, i.asks(Patience-1))
+	assert.True(t, i.asks(1))
+	verdict := i.after(Patience)
+	assert.True(t, verdict.Withdraw)
+	assert.ErrorIs(t, verdict.Problem, errHungUp)
+}
+
+func TestAKubeletThatConnectsOnDemandMayHangUp(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	i.accept()
+	i.after(time.Minute)
+	conn := i.connect()
+	i.after(0)
+	require.NoError(t, conn.Close())
+	assert.Equal(t, fine, i.after(time.Hour))
+}
+
+func TestARejectedPodLeavesTheSlicesToItsSibling(t *testing.T) {
+	node(t)
+	older, newer := start(t, "a"), start(t, "b")
+	older.accept()
+	newer.reject()
+	assert.True(t, newer.after(0).Covered)
+	assert.Equal(t, fine, older.after(0))
+
+	older.reject()
+	assert.False(t, older.after(0).Covered)
+	assert.False(t, newer.after(0).Covered)
+
+	older.accept()
+	older.after(0)
+	assert.True(t, newer.after(0).Covered)
+	older.stop()
+	assert.False(t, newer.after(0).Covered)
+}
+
+func TestSocketsThatASuccessorHasTakenAreLeftToIt(t *testing.T) {
+	node(t)
+	older := start(t, "a")
+	older.accept()
+	newer := start(t, "a")
+	assert.False(t, older.asks(time.Hour))
+	verdict := older.after(time.Hour)
+	assert.True(t, verdict.Covered)
+	assert.ErrorIs(t, verdict.Problem, errTaken)
+
+	newer.stop()
+	assert.False(t, older.after(0).Covered)
+	assert.FileExists(t, older.registrar.Path())
+	assert.FileExists(t, older.service.Path())
+}
