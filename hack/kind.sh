@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the integration tests on a kind cluster that exists only for this run.
+# Runs the integration tests and the real-node scenarios on a kind cluster that exists only for this run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -14,5 +14,7 @@ docker build --file examples/driver/Dockerfile --tag example-driver:dev .
 kind create cluster --config kind.yaml --wait 5m
 kind load docker-image example-driver:dev
 
-# TestTheManifestsApply applies the manifests and runs the pod.
-SLICEKEEPER_KUBECONFIG=$KUBECONFIG SLICEKEEPER_KIND=1 make test-integration
+# One after the other, since both install the example driver.
+export SLICEKEEPER_KUBECONFIG=$KUBECONFIG
+SLICEKEEPER_NODE=kind go -C test/integration test -count=1 -timeout=30m -v ./realnode
+make test-integration

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"bytes"
 	"context"
 	"os"
 	"path/filepath"
@@ -13,12 +12,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-	kindconfig "sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/test/integration/controlplane"
@@ -55,10 +52,12 @@ func TestTheExampleDriverFromInstallToUninstall(t *testing.T) {
 		{"the policy confines a plugin to its node", s.confine},
 		{"a pod gets a local and a network-attached device", s.claim},
 		{"overlapping partitions are not both allocated", s.overlap},
+		{"a partition in use keeps its counters when a scan misses it", s.miss},
 		{"a tainted device is not allocated", s.taint},
 		{"a broken file leaves the devices alone", s.breakFile},
 		{"a rule withholds devices", s.filter},
 		{"slices return after a kubelet restart", s.restartKubelet},
+		{"the older plugin takes over when the newer dies", s.fallBack},
 		{"a rolling update never leaves the pool unusable", s.roll},
 		{"a handover costs no writes", s.handOver},
 		{"slices follow a replaced owner", s.replaceOwner},
@@ -138,6 +137,22 @@ func (s *story) overlap(t *testing.T) {
 	require.NoError(t, s.gpuNode.Unprepare(s.ctx, pod))
 }
 
+// miss drops the first pod's half of GPU 0, which covers its first three sixths.
+func (s *story) miss(t *testing.T) {
+	text := must(stage.GPUInventory("gpu-2"))(t)
+	must(s.Mount("gpus.yaml", strings.Replace(text, "  - name: gpu-0-half-0\n", "  - name: gpu-0-renamed\n", 1)))(t)
+	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool { return p.Complete() && stage.Tainted("gpu-2")(p) }))
+	time.Sleep(quietPeriod) // Nothing tells when the scheduler's watch has it too.
+	pod := must(s.submit(t, "next-sixth", stage.GPU(0, "sixth")).Await(s.ctx, stage.Scheduled))(t)
+	assert.Equal(t, []string{"DEVICE_GPU_0_SIXTH_4=b/gpu-0-sixth-4"}, must(s.gpuNode.Prepare(s.ctx, pod))(t))
+	require.NoError(t, s.gpuNode.Unprepare(s.ctx, pod))
+
+	s.mount(t)
+	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool {
+		return p.Complete() && len(p.Devices()) == 144 && !stage.Tainted("gpu-2")(p)
+	}))
+}
+
 func (s *story) taint(t *testing.T) {
 	writes := s.record(t)
 	s.mount(t, "gpu-1")
@@ -199,6 +214,23 @@ func (s *story) restartKubelet(t *testing.T) {
 	}))
 	created := slices.DeleteFunc(writes(), func(e judge.Event) bool { return e.Type == watch.Deleted })
 	assert.Len(t, created, len(before))
+}
+
+func (s *story) fallBack(t *testing.T) {
+	writes := s.record(t)
+	newer := must(s.StartPlugin(s.ctx, s.gpuNode, must(s.Mount("new.yaml", must(stage.GPUInventory("gpu-9"))(t)))(t)))(t)
+	require.NoError(t, newer.AwaitReady(s.ctx))
+	time.Sleep(2 * quietPeriod)
+	assert.Len(t, writes(), 1)
+
+	newer.Kill()
+	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool { return !stage.Tainted("gpu-9")(p) }))
+	// No container restarts here, which would clean up.
+	for _, socket := range s.sockets(t) {
+		if strings.Contains(socket, string(newer.UID)) {
+			require.NoError(t, os.Remove(socket))
+		}
+	}
 }
 
 // roll replaces the plugin with one that disagrees about a device.
@@ -263,36 +295,4 @@ func (s *story) uninstall(t *testing.T) {
 
 func (s *story) sockets(t *testing.T) []string {
 	return must(filepath.Glob(filepath.Join(s.Dir, "*", "*", "*.sock")))(t)
-}
-
-// On kind this goes on to the one thing that needs real nodes.
-func TestTheManifestsApply(t *testing.T) {
-	t.Parallel()
-	needsMinor(t, 34, "resource.k8s.io/v1")
-	installation := must(stage.Install(t.Context(), shared.Config))(t)
-	t.Cleanup(func() { assert.NoError(t, installation.Uninstall(context.Background())) })
-	must(shared.Client.AppsV1().DaemonSets(stage.Namespace).Get(t.Context(), "node", metav1.GetOptions{}))(t)
-	if os.Getenv("SLICEKEEPER_KIND") == "" {
-		return
-	}
-
-	require.NoError(t, stage.Await(t.Context(), "the default service account", func(ctx context.Context) (bool, error) {
-		_, err := shared.Client.CoreV1().ServiceAccounts(stage.Namespace).Get(ctx, "default", metav1.GetOptions{})
-		return err == nil, nil
-	}))
-	workload := must(stage.Submit(t.Context(), shared.Client, "env", stage.Request("cpu"), stage.Request("fabric")))(t)
-	pod := must(workload.Await(t.Context(), func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded }))(t)
-	output := string(must(shared.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(t.Context()))(t))
-	assert.Regexp(t, `DEVICE_CPU_\d+=`+pod.Spec.NodeName+`/cpu-`, output)
-	assert.Contains(t, output, "DEVICE_LINK_0=fabric/")
-}
-
-func TestKindCanReadItsClusterConfig(t *testing.T) {
-	decoder := yaml.NewDecoder(bytes.NewReader(must(os.ReadFile("kind.yaml"))(t)))
-	decoder.KnownFields(true)
-	var cluster kindconfig.Cluster
-	require.NoError(t, decoder.Decode(&cluster))
-	workers := slices.DeleteFunc(cluster.Nodes, func(node kindconfig.Node) bool { return node.Role != kindconfig.WorkerRole })
-	require.Len(t, workers, 2)
-	assert.NotEmpty(t, workers[0].Labels[stage.RackLabel])
 }

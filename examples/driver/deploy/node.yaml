@@ -36,9 +36,11 @@ spec:
             - {name: http, containerPort: 8080}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
+            timeoutSeconds: 5
           resources:
             requests: {cpu: 10m, memory: 64Mi}
           securityContext:

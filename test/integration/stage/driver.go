@@ -14,6 +14,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -23,6 +24,7 @@ import (
 // DriverPod is one instance of the driver.
 type DriverPod struct {
 	*controlplane.Process
+	UID types.UID
 	// Kubeconfig has the pod's token.
 	Kubeconfig string
 	address    string
@@ -52,7 +54,7 @@ func (s *Stage) startPod(ctx context.Context, workload, node string, flags ...st
 	if err != nil {
 		return nil, err
 	}
-	p := &DriverPod{Kubeconfig: filepath.Join(s.Dir, pod.Name+".kubeconfig")}
+	p := &DriverPod{UID: pod.UID, Kubeconfig: filepath.Join(s.Dir, pod.Name+".kubeconfig")}
 	if err := s.writeKubeconfig(ctx, pod, p.Kubeconfig); err != nil {
 		return nil, err
 	}

@@ -2,12 +2,14 @@ package stage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 )
@@ -26,7 +28,7 @@ func GPU(index int, size string) resourceapi.DeviceRequest {
 	return request
 }
 
-// Workload is a pod with one claim, which prints its environment.
+// Workload is a pod with one claim, which leaves its devices' variables in its termination message.
 type Workload struct {
 	client kubernetes.Interface
 	name   string
@@ -34,20 +36,27 @@ type Workload struct {
 
 // Submit creates a workload in the driver's namespace.
 func Submit(ctx context.Context, client kubernetes.Interface, name string, requests ...resourceapi.DeviceRequest) (*Workload, error) {
+	return SubmitWith(ctx, client, name, func(*corev1.PodSpec) {}, requests...)
+}
+
+// SubmitWith is [Submit] with changes to the pod.
+func SubmitWith(ctx context.Context, client kubernetes.Interface, name string, edit func(*corev1.PodSpec), requests ...resourceapi.DeviceRequest) (*Workload, error) {
 	meta := metav1.ObjectMeta{Name: name}
 	if _, err := client.ResourceV1().ResourceClaims(Namespace).Create(ctx, &resourceapi.ResourceClaim{
 		ObjectMeta: meta, Spec: resourceapi.ResourceClaimSpec{Devices: resourceapi.DeviceClaim{Requests: requests}},
 	}, metav1.CreateOptions{}); err != nil {
 		return nil, err
 	}
-	_, err := client.CoreV1().Pods(Namespace).Create(ctx, &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
+	spec := corev1.PodSpec{
 		RestartPolicy:  corev1.RestartPolicyNever,
 		ResourceClaims: []corev1.PodResourceClaim{{Name: "devices", ResourceClaimName: &name}},
 		Containers: []corev1.Container{{
-			Name: "env", Image: "busybox:1.37", Command: []string{"env"},
+			Name: "env", Image: "busybox:1.37", Command: []string{"sh", "-c", "env | grep ^DEVICE_ >/dev/termination-log"},
 			Resources: corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: "devices"}}},
 		}},
-	}}, metav1.CreateOptions{})
+	}
+	edit(&spec)
+	_, err := client.CoreV1().Pods(Namespace).Create(ctx, &corev1.Pod{ObjectMeta: meta, Spec: spec}, metav1.CreateOptions{})
 	return &Workload{client: client, name: name}, err
 }
 
@@ -58,6 +67,21 @@ func (w *Workload) Await(ctx context.Context, condition func(*corev1.Pod) bool) 
 		return err == nil && condition(pod), err
 	})
 	return pod, err
+}
+
+// Delete deletes the pod and its claim, and waits until the pod is gone.
+func (w *Workload) Delete(ctx context.Context) error {
+	pods := w.client.CoreV1().Pods(Namespace)
+	if err := errors.Join(
+		pods.Delete(ctx, w.name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}),
+		w.client.ResourceV1().ResourceClaims(Namespace).Delete(ctx, w.name, metav1.DeleteOptions{}),
+	); err != nil {
+		return err
+	}
+	return Await(ctx, "pod "+w.name+" to go", func(ctx context.Context) (bool, error) {
+		_, err := pods.Get(ctx, w.name, metav1.GetOptions{})
+		return apierrors.IsNotFound(err), nil
+	})
 }
 
 // Scheduled reports whether the pod has a node.

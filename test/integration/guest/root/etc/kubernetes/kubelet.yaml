@@ -1,0 +1,13 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+cgroupDriver: cgroupfs
+failSwapOn: false
+makeIPTablesUtilChains: false
+# Nothing outside the guest calls the kubelet.
+enableServer: false
+# The images cannot be pulled again.
+imageGCHighThresholdPercent: 100
+# Scenarios kill the same container several times.
+crashLoopBackOff: {maxContainerRestartPeriod: 2s}
+localStorageCapacityIsolation: false
