@@ -17,6 +17,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/inuse"
+	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/registration"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/succession"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -117,6 +118,7 @@ func (c Config) newPlugin(logger klog.Logger, driver kubeletplugin.DRAPlugin, op
 	p.publisher = inuse.NewPublisher(p.Controller, options)
 	p.rules.controller, p.rules.publisher = p.Controller, p.publisher
 	p.supervisor = &supervisor{controller: p.Controller, logger: logger, report: p.problems.add}
+	p.supervisor.registration.StaysConnected = registration.StaysConnected(options.KubeClient.CoreV1().Nodes(), options.Owner.Name)
 	if c.DeviceHealth {
 		p.health = health.NewTracker(p.publisher.Devices, p.rules.setHealth)
 	}

@@ -6,21 +6,15 @@ import (
 	"time"
 )
 
-const (
-	// Patience is how long the kubelet gets to connect again, and then how long
-	// to answer a new socket. Twice that is within the 30 s after which it
-	// deletes the slices of a plugin that it has dropped.
-	Patience = 10 * time.Second
-
-	// From 1.34 on, the kubelet connects as it registers a plugin, and stays
-	// connected. Older ones connect on demand, so their hanging up means nothing.
-	connectWindow = 5 * time.Second
-)
+// Patience is how long the kubelet gets to connect, and then how long to answer
+// a new socket. Twice that is within the 30 s after which it deletes the slices
+// of a plugin that it has dropped.
+const Patience = 10 * time.Second
 
 // ErrNotRegistered is in every error of this package's verdicts.
 var ErrNotRegistered = errors.New("the plugin is not registered with the kubelet")
 
-var errHungUp = errors.New("the kubelet has hung up")
+var errNotConnected = errors.New("the kubelet does not connect to its DRA socket: is it running, and is the path the same for both?")
 
 // history is what has happened between plugin and kubelet. The zero value has
 // not heard from a kubelet.
@@ -34,11 +28,13 @@ type history struct {
 	since time.Time
 	// asked is when the kubelet last had a reason to register the plugin.
 	asked time.Time
-	// connected is when a kubelet that stays connected was last seen to be.
+	// connected is when the kubelet last registered the plugin or was connected.
 	connected time.Time
+	// open is set if the last check found a connection.
+	open bool
+	// onDemand is set if the kubelet may well connect only when it has work.
+	onDemand bool
 }
-
-func registered(now time.Time) history { return history{heard: true, since: now} }
 
 // lose changes nothing before the first word from a kubelet: there may be none.
 func (h history) lose(now time.Time, cause error) history {
@@ -46,7 +42,7 @@ func (h history) lose(now time.Time, cause error) history {
 		return h
 	}
 	if h.problem == nil {
-		h.since, h.connected = now, time.Time{}
+		h.since = now
 	}
 	h.problem = fmt.Errorf("%w: %w", ErrNotRegistered, cause)
 	return h
@@ -60,19 +56,30 @@ func (h history) refuse(now time.Time, cause error) history {
 	return h.lose(now, cause)
 }
 
-// observe takes in whether the plugin's service has a connection.
-func (h history) observe(now time.Time, connected bool) history {
-	if !h.heard || h.problem != nil {
+// accept takes the kubelet's word, unless it is one that says so and never connects.
+func (h history) accept(now time.Time) history {
+	if errors.Is(h.problem, errNotConnected) {
 		return h
 	}
-	staysConnected := !h.connected.IsZero()
-	switch {
-	case connected && (staysConnected || now.Sub(h.since) < connectWindow):
+	return history{heard: true, since: now, connected: now}
+}
+
+// observe takes in whether the DRA socket has a connection. Only one that lasts
+// from check to check counts: a driver's own probe connects too.
+func (h history) observe(now time.Time, open bool) history {
+	if open && h.open {
+		if errors.Is(h.problem, errNotConnected) {
+			h = history{heard: true, since: now}
+		}
 		h.connected = now
-	case staysConnected && now.Sub(h.connected) >= Patience:
-		return h.lose(now, errHungUp)
 	}
+	h.open = open
 	return h
+}
+
+// abandoned reports whether a kubelet that has the plugin leaves it unconnected.
+func (h history) abandoned(now time.Time) bool {
+	return h.heard && h.problem == nil && !h.onDemand && !h.open && now.Sub(h.connected) >= Patience
 }
 
 func (h history) shouldAskAgain(now time.Time) bool {

@@ -27,8 +27,12 @@ var (
 	errTaken   = errors.New("another instance has taken over its registration socket")
 )
 
-// Monitor follows the registration of one Helper. The zero value is ready for use.
+// Monitor follows the registration of one Helper.
 type Monitor struct {
+	// StaysConnected tells whether the node's kubelet is sure to keep a connection
+	// to each of its plugins. It is asked only when there is none.
+	StaysConnected func(context.Context) bool
+
 	mu sync.Mutex
 	// Either is nil if the driver listens there itself.
 	registrar, service *socket.Listener
@@ -93,7 +97,7 @@ func (m *Monitor) hear(now time.Time, status *registerapi.RegistrationStatus, re
 	case m.serviceErr != nil:
 		m.status, m.history = status, m.history.refuse(now, m.serviceErr)
 	default:
-		m.status, m.history = status, registered(now)
+		m.status, m.history = status, m.history.accept(now)
 	}
 }
 
@@ -125,6 +129,7 @@ func (m *Monitor) Verdict(now time.Time) Verdict {
 
 // Check mends the sockets, asks the kubelet again if that is due, and judges the result.
 func (m *Monitor) Check(ctx context.Context, now time.Time) Verdict {
+	m.checkConnection(ctx, now)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	deleted := m.mendServiceLocked(ctx, now)
@@ -148,13 +153,30 @@ func (m *Monitor) Check(ctx context.Context, now time.Time) Verdict {
 	return verdict
 }
 
+func (m *Monitor) checkConnection(ctx context.Context, now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.service == nil {
+		return
+	}
+	if m.history = m.history.observe(now, m.service.Connections() > 0); !m.history.abandoned(now) {
+		return
+	}
+	m.mu.Unlock() // Probes and the kubelet must not wait for a request.
+	shouldBe := m.StaysConnected(ctx)
+	m.mu.Lock()
+	if m.history.onDemand = !shouldBe; m.history.abandoned(now) {
+		m.history = m.history.lose(now, errNotConnected)
+	}
+}
+
 // mendServiceLocked reports whether it has made a new socket. The kubelet's
 // connection outlasts the old one, but its next connection would fail.
 func (m *Monitor) mendServiceLocked(ctx context.Context, now time.Time) (renewed bool) {
 	if m.service == nil {
 		return false
 	}
-	m.history, m.serviceErr = m.history.observe(now, m.service.Connections() > 0), nil
+	m.serviceErr = nil
 	if m.service.State(ctx) != socket.Lost {
 		return false
 	}

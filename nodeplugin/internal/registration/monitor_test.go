@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -9,6 +10,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 )
 
@@ -25,7 +29,7 @@ func node(t *testing.T) {
 }
 
 func start(t *testing.T, pod string) *instance {
-	i := &instance{Monitor: &Monitor{}, t: t}
+	i := &instance{Monitor: &Monitor{StaysConnected: func(context.Context) bool { return false }}, t: t}
 	_, serviceErr := i.listenService(t.Context(), "plugin/dra-"+pod+".sock")
 	_, registrarErr := i.listenRegistrar(t.Context(), "registry/"+pod+"-reg.sock")
 	require.NoError(t, errors.Join(serviceErr, registrarErr))
@@ -187,9 +191,10 @@ func TestARestartDoesNotPutDevicesBackOnOffer(t *testing.T) {
 	assert.Empty(t, left)
 }
 
-func TestAKubeletThatHangsUpIsAskedAgain(t *testing.T) {
+func TestAKubeletThatDoesNotStayConnectedCannotPrepare(t *testing.T) {
 	node(t)
 	i := start(t, "a")
+	i.StaysConnected = func(context.Context) bool { return true }
 	conn := i.connect()
 	i.accept()
 	i.after(0)
@@ -198,20 +203,38 @@ func TestAKubeletThatHangsUpIsAskedAgain(t *testing.T) {
 	require.NoError(t, conn.Close())
 	assert.False(t, i.asks(Patience-1))
 	assert.True(t, i.asks(1))
+	i.accept()
 	verdict := i.after(Patience)
-	assert.True(t, verdict.Withdraw)
-	assert.ErrorIs(t, verdict.Problem, errHungUp)
+	assert.True(t, verdict.Withdraw, "its word is not enough")
+	assert.ErrorIs(t, verdict.Problem, errNotConnected)
+
+	probe := i.connect()
+	assert.True(t, i.after(0).Withdraw, "nor is a brief connection")
+	require.NoError(t, probe.Close())
+	i.after(0)
+	i.connect()
+	i.after(0)
+	assert.Equal(t, fine, i.after(0))
 }
 
-func TestAKubeletThatConnectsOnDemandMayHangUp(t *testing.T) {
+func TestAKubeletThatConnectsOnDemandIsLookedUpOnce(t *testing.T) {
 	node(t)
-	i := start(t, "a")
+	i, lookups := start(t, "a"), 0
+	i.StaysConnected = func(context.Context) bool { lookups++; return false }
 	i.accept()
-	i.after(time.Minute)
-	conn := i.connect()
-	i.after(0)
-	require.NoError(t, conn.Close())
 	assert.Equal(t, fine, i.after(time.Hour))
+	assert.Equal(t, fine, i.after(time.Hour))
+	assert.Equal(t, 1, lookups)
+}
+
+func TestWhichKubeletsStayConnected(t *testing.T) {
+	for version, want := range map[string]bool{"": false, "v1.33.9": false, "v1.34.0-gke.1": true, "v1.37.3+k3s1": true} {
+		nodes := fake.NewClientset(&corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: "n"}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: version}},
+		}).CoreV1().Nodes()
+		assert.Equal(t, want, StaysConnected(nodes, "n")(t.Context()), version)
+		assert.False(t, StaysConnected(nodes, "unknown")(t.Context()))
+	}
 }
 
 func TestARejectedPodLeavesTheSlicesToItsSibling(t *testing.T) {

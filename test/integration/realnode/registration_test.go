@@ -65,3 +65,16 @@ func (s *story) reject(t *testing.T) {
 	s.plugin(t)
 	assert.True(t, s.pool(t).Complete())
 }
+
+// conceal hides the DRA socket from the kubelet alone, as a mount at the wrong path does.
+func (s *story) conceal(t *testing.T) {
+	pod := s.plugin(t)
+	s.sh(t, "mount -t tmpfs cover %s; rm %s", pluginDir, registrationSocket(pod))
+	s.await(t, "a plugin that is off offer and says why", func() bool {
+		return len(s.pool(t)) == 0 && strings.Contains(s.get(pod, "/readyz"), "does not connect")
+	})
+
+	s.sh(t, "umount %s", pluginDir)
+	s.plugin(t)
+	assert.True(t, s.pool(t).Complete())
+}

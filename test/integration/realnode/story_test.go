@@ -40,6 +40,7 @@ func TestTheExampleDriverUnderARealKubelet(t *testing.T) {
 		{"a plugin whose sockets are deleted registers again", s.deleteSockets},
 		{"a plugin that cannot register again withdraws", s.blockSocket},
 		{"a plugin that the kubelet rejects withdraws", s.reject},
+		{"a plugin that the kubelet cannot reach withdraws", s.conceal},
 		{"a plugin starts without the API server", s.outage},
 		{"a health report shows in the slice and in the pod", s.fallSick},
 		{"a device in use stays when a scan misses it", s.hide},
