@@ -64,9 +64,7 @@ func (s *supervisor) check(ctx context.Context) {
 	}
 	now := time.Now()
 	verdict := s.registration.Check(ctx, now)
-	if verdict.Withdraw && !s.verdict.Withdraw {
-		s.report(verdict.Problem)
-	}
+	newlyWithdrawn := verdict.Withdraw && !s.verdict.Withdraw
 	s.verdict = verdict
 
 	assume := func(role succession.Role) {
@@ -74,7 +72,10 @@ func (s *supervisor) check(ctx context.Context) {
 			s.logger.V(2).Info("The pod that writes the ResourceSlices has changed", "thisOne", role == succession.Writer)
 		}
 		s.role = role
-		s.duty.set(dutyOf(verdict, role))
+		next := dutyOf(verdict, role)
+		if s.duty.set(next); newlyWithdrawn && next.StandBy {
+			s.report(verdict.Problem) // Otherwise the controller does.
+		}
 	}
 	if s.member == nil {
 		assume(succession.Writer)
