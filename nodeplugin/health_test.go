@@ -70,6 +70,14 @@ func TestAPodHearsOfACounterSetThatHasVanished(t *testing.T) {
 	assert.Equal(t, map[string]string{"part": "UNHEALTHY"}, p.health())
 }
 
+func TestAReportTaintsAPoolWhoseSubmissionIsInvalid(t *testing.T) {
+	p := newNode(t).start(withHealth, "a")
+	p.scan("a", "b")
+	require.Error(t, p.UpdateInventory("n", inventory("a", "b", "BAD")))
+	p.report(nodeplugin.HealthStateUnhealthy, "b")
+	p.awaitPublished("a", "b health.d.example/ecc")
+}
+
 func TestHealthIsOptIn(t *testing.T) {
 	assert.ErrorContains(t, newNode(t).start(keep, "a").ReportHealth(nodeplugin.HealthReport{}), "Config.DeviceHealth")
 }

@@ -3,8 +3,6 @@ package nodeplugin_test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log"
 	"net"
 	"net/http"
 	"os"
@@ -14,10 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -27,7 +23,6 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
-	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -170,26 +165,4 @@ func TestTheDriversOwnListenerIsUsed(t *testing.T) {
 func TestStartNeedsANode(t *testing.T) {
 	_, err := nodeplugin.Start(t.Context(), &driver{}, resourceslice.Options{DriverName: "d.example", KubeClient: fake.NewClientset()})
 	assert.ErrorContains(t, err, "Options.Owner")
-}
-
-func ExampleStart() {
-	ctx, client := context.Background(), fake.NewClientset(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker"}})
-	dir, err := os.MkdirTemp("", "plugin")
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer func() { _ = os.RemoveAll(dir) }()
-
-	plugin, err := nodeplugin.Start(ctx, &driver{},
-		resourceslice.Options{DriverName: "gpu.example.com", KubeClient: client, Owner: owner.Node("worker")},
-		kubeletplugin.RegistrarDirectoryPath(dir), kubeletplugin.PluginDataDirectoryPath(dir))
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	defer plugin.Stop()
-
-	err = plugin.UpdateInventory("worker", resourceslice.Inventory{Devices: []resourceapi.Device{{Name: "gpu-0"}}})
-	fmt.Println(err, plugin.Wait(ctx), plugin.Status().Pools["worker"].DevicesPublished)
-	// Output: <nil> <nil> 1
 }

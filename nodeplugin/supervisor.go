@@ -52,9 +52,12 @@ func (s *supervisor) run(ctx context.Context) {
 // beforeSubmission settles who writes, before there is anything to disagree about.
 func (s *supervisor) beforeSubmission() {
 	if !s.submitted.Swap(true) {
-		s.check(klog.NewContext(context.Background(), s.logger))
+		s.checkNow()
 	}
 }
+
+// checkNow is for the driver's calls, whose contexts must not cut a check short.
+func (s *supervisor) checkNow() { s.check(klog.NewContext(context.Background(), s.logger)) }
 
 func (s *supervisor) check(ctx context.Context) {
 	s.mu.Lock()
@@ -120,8 +123,8 @@ func (s *supervisor) behindOlder() error {
 // awaitTurn waits while the pod is next to write.
 func (s *supervisor) awaitTurn(ctx context.Context) error {
 	var withdrawn error
-	if err := wait.PollUntilContextCancel(ctx, checkInterval/10, true, func(ctx context.Context) (bool, error) {
-		s.check(ctx)
+	if err := wait.PollUntilContextCancel(ctx, checkInterval/10, true, func(context.Context) (bool, error) {
+		s.checkNow()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.verdict.Withdraw {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -93,6 +94,14 @@ func (s *story) record(t *testing.T) func() []judge.Event {
 	}
 }
 
+// tainted returns the condition that all GPUs are published, this many of them with a taint.
+func tainted(count int) func(judge.Pool) bool {
+	return func(p judge.Pool) bool {
+		untainted := slices.DeleteFunc(p.Devices(), func(d resourceapi.Device) bool { return len(d.Taints) > 0 })
+		return p.Complete() && len(p.Devices()) == 144 && len(untainted) == 144-count
+	}
+}
+
 func (s *story) publish(t *testing.T) {
 	s.hostNode, s.gpuNode = must(s.AddNode(s.ctx, "a", "one"))(t), must(s.AddNode(s.ctx, "b", "two"))(t)
 	s.mount(t)
@@ -148,9 +157,7 @@ func (s *story) miss(t *testing.T) {
 	require.NoError(t, s.gpuNode.Unprepare(s.ctx, pod))
 
 	s.mount(t)
-	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool {
-		return p.Complete() && len(p.Devices()) == 144 && !stage.Tainted("gpu-2")(p)
-	}))
+	require.NoError(t, s.AwaitPool(s.ctx, "b", tainted(0)))
 }
 
 func (s *story) taint(t *testing.T) {
@@ -183,24 +190,28 @@ func (s *story) filter(t *testing.T) {
 	must(configMaps.Create(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "device-rules"}, Data: map[string]string{
 		"rules.yaml": "version: v1\nrules:\n- {name: spare, nodes: [b], match: 'device.attributes[device.driver].gpu == 15', action: Withhold}",
 	}}, metav1.CreateOptions{}))(t)
-	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool { return len(p.Devices()) == 135 }))
+	require.NoError(t, s.AwaitPool(s.ctx, "b", tainted(9)))
 	require.Eventually(t, func() bool {
 		_, status := s.gpuPlugin.Get(s.ctx, "/statusz")
 		return strings.Contains(status, `gpu-15: withheld by rule "spare"`)
 	}, timeout, poll)
 
-	// A rule that fails degrades the pool, which must not stall a rolling update.
-	must(configMaps.Update(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "device-rules"}, Data: map[string]string{
-		"rules.yaml": "version: v1\nrules:\n- {name: typo, nodes: [b], match: 'device.attributes[device.driver].size > 1', action: Withhold}",
-	}}, metav1.UpdateOptions{}))(t)
-	require.Eventually(t, func() bool {
-		_, status := s.gpuPlugin.Get(s.ctx, "/statusz")
-		return strings.Contains(status, "b: Degraded")
-	}, timeout, poll)
-	require.NoError(t, s.gpuPlugin.AwaitReady(s.ctx))
+	// A rule that fails degrades the pool. That stalls a rolling update only if no device is left.
+	for _, step := range []struct{ firstGPU, left int }{{15, 135}, {0, 0}} {
+		match := fmt.Sprintf("device.attributes[device.driver].gpu >= %d && device.attributes[device.driver].size > 1", step.firstGPU)
+		must(configMaps.Update(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "device-rules"}, Data: map[string]string{
+			"rules.yaml": "version: v1\nrules:\n- {name: typo, nodes: [b], match: '" + match + "', action: Withhold}",
+		}}, metav1.UpdateOptions{}))(t)
+		require.Eventually(t, func() bool {
+			_, status := s.gpuPlugin.Get(s.ctx, "/statusz")
+			return strings.Contains(status, fmt.Sprintf("b: Degraded, %d of", step.left))
+		}, timeout, poll)
+		ready, reason := s.gpuPlugin.Get(s.ctx, "/readyz")
+		assert.Equal(t, step.left > 0, ready, reason)
+	}
 
 	require.NoError(t, configMaps.Delete(s.ctx, "device-rules", metav1.DeleteOptions{}))
-	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool { return len(p.Devices()) == 144 }))
+	require.NoError(t, s.AwaitPool(s.ctx, "b", tainted(0)))
 }
 
 func (s *story) restartKubelet(t *testing.T) {
@@ -224,7 +235,7 @@ func (s *story) fallBack(t *testing.T) {
 	assert.Len(t, writes(), 1)
 
 	newer.Kill()
-	require.NoError(t, s.AwaitPool(s.ctx, "b", func(p judge.Pool) bool { return !stage.Tainted("gpu-9")(p) }))
+	require.NoError(t, s.AwaitPool(s.ctx, "b", tainted(0)))
 	// No container restarts here, which would clean up.
 	for _, socket := range s.sockets(t) {
 		if strings.Contains(socket, string(newer.UID)) {

@@ -97,15 +97,13 @@ func (p *Publisher) Audit(ctx context.Context) {
 }
 
 func (p *Publisher) audit(ctx context.Context, all bool) {
-	stale := sets.New[types.UID]()
 	for uid, c := range p.claims(all) {
 		object, err := p.client.ResourceClaims(c.Namespace).Get(ctx, c.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) || err == nil && (object.UID != uid || object.Status.Allocation == nil) {
 			klog.FromContext(ctx).V(2).Info("Forgetting a claim that was never unprepared", "claim", klog.KRef(c.Namespace, c.Name), "uid", uid)
-			stale.Insert(uid)
+			p.release(sets.New(uid))
 		}
 	}
-	p.release(stale)
 }
 
 func (p *Publisher) claims(all bool) map[types.UID]claim {

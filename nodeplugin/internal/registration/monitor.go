@@ -132,9 +132,9 @@ func (m *Monitor) Check(ctx context.Context, now time.Time) Verdict {
 	m.checkConnection(ctx, now)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	deleted := m.mendServiceLocked(ctx, now)
+	deleted := m.mendServiceLocked(now)
 	if m.registrar != nil {
-		state := m.registrar.State(ctx)
+		state := m.registrar.State()
 		if state == socket.Taken {
 			m.history = m.history.lose(now, errTaken)
 			return Verdict{Problem: m.history.problem, Covered: m.history.heard}
@@ -148,7 +148,7 @@ func (m *Monitor) Check(ctx context.Context, now time.Time) Verdict {
 	verdict := m.history.verdict(now)
 	if m.service != nil {
 		m.noteLocked(ctx, verdict)
-		verdict.Covered = verdict.Withdraw && siblingServes(ctx, m.service.Path(), m.registrarPathLocked())
+		verdict.Covered = verdict.Withdraw && siblingServes(m.service.Path(), m.registrarPathLocked())
 	}
 	return verdict
 }
@@ -172,12 +172,12 @@ func (m *Monitor) checkConnection(ctx context.Context, now time.Time) {
 
 // mendServiceLocked reports whether it has made a new socket. The kubelet's
 // connection outlasts the old one, but its next connection would fail.
-func (m *Monitor) mendServiceLocked(ctx context.Context, now time.Time) (renewed bool) {
+func (m *Monitor) mendServiceLocked(now time.Time) (renewed bool) {
 	if m.service == nil {
 		return false
 	}
 	m.serviceErr = nil
-	if m.service.State(ctx) != socket.Lost {
+	if m.service.State() != socket.Lost {
 		return false
 	}
 	if err := m.service.Renew(); err != nil {

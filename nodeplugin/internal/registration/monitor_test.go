@@ -262,7 +262,9 @@ func TestSocketsThatASuccessorHasTakenAreLeftToIt(t *testing.T) {
 	older.accept()
 	newer := start(t, "a")
 	assert.False(t, older.asks(time.Hour))
-	verdict := older.after(time.Hour)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	verdict := older.Check(ended, older.now)
 	assert.True(t, verdict.Covered)
 	assert.ErrorIs(t, verdict.Problem, errTaken)
 

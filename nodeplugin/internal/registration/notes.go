@@ -1,7 +1,6 @@
 package registration
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -45,7 +44,7 @@ func removeNotes(service string) error {
 // siblingServes reports whether another pod of a rolling update is running and
 // has left no note. It goes by the Helper's socket names, so the sibling need
 // not use this library.
-func siblingServes(ctx context.Context, service, registrar string) bool {
+func siblingServes(service, registrar string) bool {
 	dir := filepath.Dir(service)
 	entries, _ := os.ReadDir(dir) // Without the directory, there is no sibling in it.
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
@@ -55,6 +54,6 @@ func siblingServes(ctx context.Context, service, registrar string) bool {
 			return false
 		}
 		_, noted := readNote(path)
-		return !noted && socket.Answers(ctx, path)
+		return !noted && socket.Answers(path)
 	})
 }

@@ -2,7 +2,6 @@
 package socket
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"net"
@@ -81,14 +80,14 @@ func (l *Listener) Renew() error {
 }
 
 // State looks at the path.
-func (l *Listener) State(ctx context.Context) State {
+func (l *Listener) State() State {
 	l.mu.Lock()
 	intact := l.intactLocked()
 	l.mu.Unlock()
 	switch {
 	case intact:
 		return Intact
-	case Answers(ctx, l.path):
+	case Answers(l.path):
 		return Taken
 	}
 	return Lost
@@ -99,9 +98,10 @@ func (l *Listener) intactLocked() bool {
 	return err == nil && os.SameFile(file, l.file)
 }
 
-// Answers reports whether a process listens at the path.
-func Answers(ctx context.Context, path string) bool {
-	conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "unix", path)
+// Answers reports whether a process listens at the path. It takes no context,
+// because a cancelled dial would pass for a no.
+func Answers(path string) bool {
+	conn, err := net.DialTimeout("unix", path, time.Second)
 	if err != nil {
 		return errors.Is(err, syscall.EAGAIN) // Its backlog is full.
 	}

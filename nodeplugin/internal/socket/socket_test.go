@@ -25,13 +25,13 @@ func TestAcceptGoesOnWithANewSocket(t *testing.T) {
 		assert.NoError(t, err)
 		accepted <- conn
 	}()
-	assert.Equal(t, Intact, l.State(t.Context()))
+	assert.Equal(t, Intact, l.State())
 	require.NoError(t, os.Remove(l.Path()))
-	assert.Equal(t, Lost, l.State(t.Context()))
+	assert.Equal(t, Lost, l.State())
 	require.NoError(t, l.Renew())
-	assert.Equal(t, Intact, l.State(t.Context()))
+	assert.Equal(t, Intact, l.State())
 
-	require.True(t, Answers(t.Context(), l.Path()))
+	require.True(t, Answers(l.Path()))
 	conn := <-accepted
 	assert.Equal(t, 1, l.Connections())
 	assert.NoError(t, conn.Close())
@@ -43,10 +43,10 @@ func TestCloseRemovesOnlyItsOwnFile(t *testing.T) {
 	l := listen(t)
 	successor, err := Listen(l.Path())
 	require.NoError(t, err)
-	assert.Equal(t, Taken, l.State(t.Context()))
+	assert.Equal(t, Taken, l.State())
 
 	require.NoError(t, l.Close())
-	assert.Equal(t, Intact, successor.State(t.Context()))
+	assert.Equal(t, Intact, successor.State())
 	assert.ErrorIs(t, l.Renew(), net.ErrClosed)
 	_, err = l.Accept()
 	assert.ErrorIs(t, err, net.ErrClosed)
@@ -60,7 +60,7 @@ func TestTheSocketOfADeadProcessIsLost(t *testing.T) {
 	dead, err := Listen(l.Path())
 	require.NoError(t, err)
 	require.NoError(t, dead.current.Close())
-	assert.Equal(t, Lost, l.State(t.Context()))
+	assert.Equal(t, Lost, l.State())
 }
 
 func TestRenewDestroysNoDirectory(t *testing.T) {
@@ -68,5 +68,5 @@ func TestRenewDestroysNoDirectory(t *testing.T) {
 	require.NoError(t, os.Remove(l.Path()))
 	require.NoError(t, os.MkdirAll(filepath.Join(l.Path(), "content"), 0o700))
 	assert.ErrorContains(t, l.Renew(), l.Path())
-	assert.Equal(t, Lost, l.State(t.Context()))
+	assert.Equal(t, Lost, l.State())
 }

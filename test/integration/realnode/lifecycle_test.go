@@ -100,6 +100,7 @@ func (s *story) disagree(t *testing.T) {
 	old := s.plugin(t)
 	s.patchPlugins(t, types.JSONPatchType, `[
 		{"op": "add", "path": "/spec/minReadySeconds", "value": 3600},
+		{"op": "add", "path": "/spec/updateStrategy/rollingUpdate/maxSurge", "value": "100%"},
 		{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "-inventory=/etc/inventories/gpus.yaml"}]`)
 	var pods []corev1.Pod
 	s.await(t, "two ready plugins", func() bool { pods = s.plugins(t); return len(pods) == 2 && ready(pods[0]) && ready(pods[1]) })
