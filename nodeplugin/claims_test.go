@@ -43,6 +43,18 @@ func TestAClaimMayBePreparedBeforeTheFirstScan(t *testing.T) {
 	assert.Equal(t, []string{"a", "b"}, p.published())
 }
 
+func TestADeviceIsKeptAsItWasLastSubmitted(t *testing.T) {
+	p := newNode(t).start(keep, "a")
+	p.scan("a")
+	p.use("a")
+	changed := inventory("a")
+	changed.Devices[0].Taints = append(changed.Devices[0].Taints, fixture.Unhealthy)
+	require.NoError(t, p.UpdateInventory("n", changed))
+	changed.Devices[0].Taints[0].Key = "the-driver-may-reuse-its-memory"
+	p.scan()
+	assert.Equal(t, []string{"a " + fixture.Unhealthy.Key}, p.published())
+}
+
 func TestKeepingDevicesIsOptIn(t *testing.T) {
 	p := newNode(t).start(nodeplugin.Config{DeviceHealth: true}, "a")
 	p.scan("a", "b")
@@ -123,6 +135,8 @@ func TestOnePodKeepsWhatTheOtherPrepared(t *testing.T) {
 	n := newNode(t)
 	older, newer := n.start(keep, "a"), n.start(keep, "b")
 	older.scan("a", "b")
+	// The newer pod has never seen the device.
+	require.NoError(t, newer.UpdatePool("other", resourceslice.Pool{}))
 	newer.use("b")
 	older.scan("a")
 	assert.Equal(t, []string{"a", "b"}, n.published())

@@ -1,13 +1,16 @@
 package nodeplugin_test
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
+	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/statefile"
 )
 
 var singleWriter = nodeplugin.Config{SingleWriter: true}
@@ -80,4 +83,31 @@ func TestTheOlderPodWritesWhileTheKubeletRejectsTheNewer(t *testing.T) {
 	n.awaitPublished("old")
 	newer.register("")
 	n.awaitPublished("new")
+}
+
+func TestTheOlderPodWritesWhileTheNewerCannotReachTheServer(t *testing.T) {
+	n := newNode(t)
+	older, cutOff := n.start(singleWriter, "a"), *n
+	older.scan("old")
+	cutOff.client = fake.NewClientset()
+	cutOff.answerLists(errUnreachable)
+	require.NoError(t, cutOff.start(singleWriter, "b").UpdateInventory("n", inventory("new")))
+	older.scan("older")
+	assert.Equal(t, []string{"older"}, n.published())
+}
+
+func TestAPodIsNotReadyBeforeItsTurn(t *testing.T) {
+	p := newNode(t).start(singleWriter, "a")
+	predecessor, err := statefile.TryLock(filepath.Join(p.dir, "slicekeeper", "writer.lock"))
+	require.NoError(t, err)
+	p.register("")
+	require.NoError(t, p.UpdateInventory("n", inventory("a")))
+	require.NoError(t, p.Controller.Wait(t.Context()))
+	assert.Empty(t, p.published())
+	assert.ErrorContains(t, p.Ready(nil), "an older pod")
+	assert.Contains(t, ask(p.ReadinessHandler()), "an older pod")
+
+	require.NoError(t, predecessor.Close())
+	assert.Equal(t, []string{"a"}, p.settled())
+	assert.Empty(t, ask(p.ReadinessHandler()))
 }

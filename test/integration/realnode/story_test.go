@@ -67,6 +67,11 @@ func (s *story) sh(t *testing.T, format string, args ...any) string {
 // await polls slowly enough to leave an emulated node its share of the machine.
 func (s *story) await(t *testing.T, what string, condition func() bool) {
 	t.Helper()
+	defer func(began time.Time) {
+		if took := time.Since(began); took > 20*time.Second {
+			t.Logf("Waited %s for %s", took.Round(time.Second), what)
+		}
+	}(time.Now())
 	require.NoError(t, wait.PollUntilContextTimeout(s.ctx, 250*time.Millisecond, 3*time.Minute, true,
 		func(context.Context) (bool, error) { return condition(), nil }), "waiting for %s", what)
 }
