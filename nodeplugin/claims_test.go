@@ -135,6 +135,7 @@ func TestOnePodKeepsWhatTheOtherPrepared(t *testing.T) {
 	n := newNode(t)
 	older, newer := n.start(keep, "a"), n.start(keep, "b")
 	older.scan("a", "b")
+	older.RemovePoolsExcept("n")
 	// The newer pod has never seen the device.
 	require.NoError(t, newer.UpdatePool("other", resourceslice.Pool{}))
 	newer.use("b")

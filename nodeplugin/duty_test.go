@@ -92,6 +92,7 @@ func TestTheOlderPodWritesWhileTheNewerCannotReachTheServer(t *testing.T) {
 	cutOff.client = fake.NewClientset()
 	cutOff.answerLists(errUnreachable)
 	require.NoError(t, cutOff.start(singleWriter, "b").UpdateInventory("n", inventory("new")))
+	older.settled() // This makes it look at the other pod.
 	older.scan("older")
 	assert.Equal(t, []string{"older"}, n.published())
 }

@@ -183,6 +183,11 @@ func (s *story) submit(t *testing.T, name string, requests ...resourceapi.Device
 func (s *story) finish(t *testing.T, workload *stage.Workload) string {
 	pod := must(workload.Await(s.ctx, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded }))(t)
 	require.NoError(t, workload.Delete(s.ctx))
+	// The kubelet tries again only after a minute, which would explain a slow run.
+	selector := "reason=FailedPrepareDynamicResources,involvedObject.uid=" + string(pod.UID)
+	for _, event := range must(s.Client.CoreV1().Events(pod.Namespace).List(s.ctx, metav1.ListOptions{FieldSelector: selector}))(t).Items {
+		t.Log(event.Message)
+	}
 	return pod.Status.ContainerStatuses[0].State.Terminated.Message
 }
 
