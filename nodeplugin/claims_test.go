@@ -77,8 +77,8 @@ func TestNoWayOfSubmittingDropsADeviceInUse(t *testing.T) {
 		"RemovePool":        {func(p *pod) { p.RemovePool("n") }, nil},
 		"RemovePoolsExcept": {func(p *pod) { p.RemovePoolsExcept() }, nil},
 	} {
-		for when, restart := range map[string]bool{"": false, " after a restart": true} {
-			t.Run(name+when, func(t *testing.T) {
+		for when, restart := range map[string]bool{"running": false, "restarted": true} {
+			t.Run(name+"/"+when, func(t *testing.T) {
 				p := newNode(t).start(keep, "a")
 				p.scan("a", "b")
 				p.use("b")

@@ -86,7 +86,7 @@ func (c Config) Start(ctx context.Context, driver kubeletplugin.DRAPlugin, optio
 	ctx, p.cancel = context.WithCancel(ctx)
 	// Not in p.running, since HandleError may well answer this error with Stop.
 	go func() {
-		if err := p.Controller.Start(duty.NewContext(ctx, p.supervisor.duty.run)); err != nil && p.gate.pass(ctx) == nil {
+		if err := p.Start(duty.NewContext(ctx, p.supervisor.duty.run)); err != nil && p.gate.pass(ctx) == nil {
 			driver.HandleError(ctx, err, "The ResourceSlice controller failed")
 		}
 	}()
