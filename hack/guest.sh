@@ -32,8 +32,9 @@ install_host_tools() {
 # The packages are unpacked, not installed.
 debian() {
 	local kernel downloads=$guest/downloads
-	kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2; exit }')
-	[ -n "$kernel" ] || { echo "apt knows no linux-image-cloud-amd64: this needs Debian, after apt-get update." >&2; exit 1; }
+	apt-cache show linux-image-cloud-amd64 >/dev/null 2>&1 || as_root apt-get update -qq
+	kernel=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ { print $2 }' || true)
+	[ -n "$kernel" ] || { echo "apt knows no linux-image-cloud-amd64: make test-node needs Debian." >&2; exit 1; }
 	rm -rf "$downloads" "$guest/debian"
 	mkdir "$downloads"
 	(cd "$downloads" && apt-get download -qq "$kernel" busybox-static)
