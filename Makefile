@@ -13,7 +13,7 @@ CONTROL_PLANE := $(BIN)/.control-plane-$(KUBERNETES)-$(call pinned,go.etcd.io/et
 # Other binaries, or an existing cluster, make the build unnecessary.
 SERVERS := $(if $(KUBEBUILDER_ASSETS)$(SLICEKEEPER_KUBECONFIG),,control-plane)
 
-.PHONY: help demo test test-unit test-integration test-matrix test-kind soak compat bench lint apidiff control-plane driver
+.PHONY: help demo test test-unit test-integration test-matrix test-node test-kind soak compat bench lint apidiff control-plane driver
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,7 +34,11 @@ test-integration: $(SERVERS) driver ## Run the tests on a real control plane.
 test-matrix: control-plane driver ## Run them on Kubernetes 1.32 to 1.36. Needs micromamba. VERSIONS selects some.
 	hack/matrix.sh $(VERSIONS)
 
-test-kind: ## Run them, and a real pod, on kind. Needs Docker.
+test-node: control-plane driver ## Run the real-node scenarios in QEMU. Needs Debian and micromamba.
+	hack/guest.sh
+	SLICEKEEPER_NODE=guest go -C $(INTEGRATION) test -count=1 -timeout=30m -v $(TEST_FLAGS) ./realnode
+
+test-kind: ## Run those scenarios and the integration tests on kind. Needs Docker.
 	hack/kind.sh
 
 soak: $(SERVERS) ## Run the simulation for 1,000,000 states, and the chaos test for 100,000 writes. SEED picks other seeds.
