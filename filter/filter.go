@@ -10,7 +10,8 @@
 //	  action: Withhold
 //
 // See [Rule] for all fields. A ConfigMap with a mistake is reported, and its last
-// good rules stay in force. If it has had none, nothing new is published.
+// good rules stay in force. If it has had none, nothing new is published in the
+// pools and on the nodes that the broken rule may be meant for.
 package filter
 
 import (
@@ -21,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/slicekeeper/slicekeeper/internal/rules"
 	"github.com/slicekeeper/slicekeeper/internal/validate"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -56,9 +58,13 @@ func New(options Options) (resourceslice.Filter, error) {
 	if errs := options.validate(); len(errs) > 0 {
 		return nil, fmt.Errorf("invalid options: %w", errs.ToAggregate())
 	}
-	defaults, err := compileAll(options.Defaults, "the driver's defaults", func(i int) string { return fmt.Sprintf("Options.Defaults[%d]", i) })
-	if err != nil {
-		return nil, fmt.Errorf("invalid options: %w", err)
+	specs := make([]rules.Spec, len(options.Defaults))
+	for i, rule := range options.Defaults {
+		specs[i] = rule.spec()
+	}
+	defaults := rules.Compile("the driver's defaults", "Options.Defaults", specs)
+	if defaults.Err != nil {
+		return nil, fmt.Errorf("invalid options: %w", defaults.Err)
 	}
 	options.Defaults, options.Namespaces = nil, slices.Clone(options.Namespaces)
 	return &filter{options: options, defaults: defaults}, nil

@@ -15,33 +15,48 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/follow"
+	"github.com/slicekeeper/slicekeeper/internal/rulebook"
+	"github.com/slicekeeper/slicekeeper/internal/rules"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
 type filter struct {
 	options  Options
-	defaults []compiledRule
+	defaults rules.Source
 }
 
 // source is the state of one ConfigMap.
 type source struct {
-	// rules are the last good ones, if loaded. An absent ConfigMap has none.
-	rules  []compiledRule
-	loaded bool
-	// parseErr is why the newest rules are not in force, and watchErr why there
-	// may be newer ones.
-	parseErr, watchErr error
+	// inForce is nil until there are rules to go by. An absent ConfigMap has an empty list.
+	inForce *rules.Source
+	// newest is what the ConfigMap has now, and object is nil if that is absent.
+	newest rules.Source
+	object *corev1.ObjectReference
+	// watchErr is why there may be newer rules.
+	watchErr error
 }
 
-func (s source) err() error { return errors.Join(s.parseErr, s.watchErr) }
+func (s source) err() error { return errors.Join(s.newest.Err, s.watchErr) }
 
 // news updates a source, and reports whether that changed it.
 type news func(*source) (changed bool)
 
-func parsed(rules []compiledRule, err error) news {
+// found is the news of a version of a ConfigMap, or with nil of its absence.
+func found(configMap *corev1.ConfigMap) news {
+	var newest rules.Source
+	var object *corev1.ObjectReference
+	if configMap != nil {
+		newest = rules.FromConfigMap(configMap)
+		object = &corev1.ObjectReference{
+			APIVersion: "v1", Kind: "ConfigMap", Namespace: configMap.Namespace, Name: configMap.Name,
+			UID: configMap.UID, ResourceVersion: configMap.ResourceVersion,
+		}
+	}
 	return func(s *source) bool {
-		if s.parseErr = err; err == nil {
-			s.rules, s.loaded = rules, true
+		s.newest, s.object = newest, object
+		// Rules with a mistake are better than none, but not than the last good ones.
+		if newest.Err == nil || newest.Confined && (s.inForce == nil || s.inForce.Err != nil) {
+			s.inForce = &newest
 		}
 		return true
 	}
@@ -73,8 +88,10 @@ func (f *filter) Run(ctx context.Context, update func(resourceslice.FilterFunc, 
 	}
 
 	for changed := true; ; {
-		if changed && !slices.ContainsFunc(sources, func(s source) bool { return !s.loaded && s.err() == nil }) {
-			update(f.combine(sources))
+		if changed && !slices.ContainsFunc(sources, func(s source) bool { return s.inForce == nil && s.err() == nil }) {
+			e := f.newEdition(sources)
+			rulebook.FromContext(ctx).Propose(e)
+			update(e.filterFunc(), e.err())
 		}
 		select {
 		case <-ctx.Done():
@@ -83,20 +100,6 @@ func (f *filter) Run(ctx context.Context, update func(resourceslice.FilterFunc, 
 			changed = edit()
 		}
 	}
-}
-
-// combine yields no rules while a source is missing: with only the others, a
-// device that it withholds would be on offer.
-func (f *filter) combine(sources []source) (resourceslice.FilterFunc, error) {
-	lists, complete := [][]compiledRule{f.defaults}, true
-	var errs []error
-	for _, s := range sources {
-		lists, errs, complete = append(lists, s.rules), append(errs, s.err()), complete && s.loaded
-	}
-	if !complete {
-		return nil, errors.Join(errs...)
-	}
-	return ruleSet{driver: f.options.DriverName, node: f.options.NodeName, rules: merge(lists...)}.apply, errors.Join(errs...)
 }
 
 // watch reports one ConfigMap's rules, and again whenever they change.
@@ -119,12 +122,8 @@ func (f *filter) watch(ctx context.Context, namespace string, report func(news))
 		Changed: func(store cache.Store) {
 			object, _, _ := store.GetByKey(namespace + "/" + name)
 			current, _ := object.(*corev1.ConfigMap)
-			switch {
-			case current == last && !first:
-			case current == nil:
-				report(parsed(nil, nil))
-			default:
-				report(parsed(parse(current)))
+			if current != last || first {
+				report(found(current))
 			}
 			last, first = current, false
 		},

@@ -3,9 +3,14 @@ package resourceslice
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/slicekeeper/slicekeeper/internal/rulebook"
 	"github.com/slicekeeper/slicekeeper/internal/screen"
 	"github.com/slicekeeper/slicekeeper/internal/status"
 )
@@ -30,13 +35,77 @@ type Filter interface {
 // update is called again, so it must depend on nothing else.
 type FilterFunc func(ctx context.Context, pool string, device *resourceapi.Device) (reason string, err error)
 
+// RuleSource is a list of rules of package filter: the driver's defaults, or a ConfigMap.
+type RuleSource struct {
+	Name string
+	// ConfigMap is the newest version. It is nil for the defaults.
+	ConfigMap *corev1.ObjectReference
+	// Err is why that version was rejected.
+	Err error
+	// Warnings are signs that the source does not do what was meant.
+	Warnings []string
+	// Rules are those in force, sorted by name.
+	Rules []RuleStatus
+}
+
+// RuleStatus is what one rule does to a controller's devices.
+type RuleStatus struct {
+	Name, Action string
+	// Matches holds the names of the devices that it matches, by pool.
+	Matches map[string][]string
+}
+
+// Rules tells what the rules of package filter do, without a request. While new
+// rules have yet to see all pools, it tells of those before them. For any other
+// [Filter] it returns nothing.
+func (c *Controller) Rules() []RuleSource {
+	var sources []RuleSource
+	for _, s := range c.ruleReport().Sources {
+		source := RuleSource{Name: s.Name, ConfigMap: s.ConfigMap.DeepCopy(), Err: s.Err, Warnings: slices.Clone(s.Warnings)}
+		for _, rule := range s.Rules {
+			matches := make(map[string][]string, len(rule.Matches))
+			for pool, devices := range rule.Matches {
+				matches[pool] = slices.Clone(devices)
+			}
+			source.Rules = append(source.Rules, RuleStatus{Name: rule.Name, Action: rule.Action, Matches: matches})
+		}
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+// bookedFilter is a filter with the book that it shares with one controller.
+type bookedFilter struct {
+	Filter
+	book *rulebook.Book
+}
+
+// book is nil without a filter.
+func (c *Controller) book() *rulebook.Book {
+	booked, _ := c.options.Filter.(bookedFilter)
+	return booked.book
+}
+
+func (c *Controller) ruleReport() rulebook.Report {
+	if c.book() == nil {
+		return rulebook.Report{}
+	}
+	_, pools := c.board.Snapshot()
+	maps.DeleteFunc(pools, func(_ string, pool status.Pool) bool { return pool.Removed })
+	return c.book().Report(maps.Keys(pools))
+}
+
 func (c *Controller) runFilter(ctx context.Context, loaded func()) {
 	if c.options.Filter == nil {
 		loaded()
 		return
 	}
-	c.options.Filter.Run(ctx, func(rules FilterFunc, err error) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { c.book().LogWarnings(ctx, c.ruleReport) })
+	c.options.Filter.Run(rulebook.NewContext(ctx, c.book()), func(rules FilterFunc, err error) {
 		defer loaded()
+		defer c.options.Hooks.Changed()
 		var current *screen.Rules
 		noRules := cmp.Or(err, errNoRules)
 		if rules != nil {
@@ -44,6 +113,7 @@ func (c *Controller) runFilter(ctx context.Context, loaded func()) {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		c.book().Adopt()
 		c.commitLocked(c.desired.SetRules(current, noRules), false)
 		c.board.Update(func(conditions *status.Conditions) { conditions.Filter, conditions.NoRules = err, noRules })
 		c.board.Report("Loading filter rules failed", filterProblem(err))

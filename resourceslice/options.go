@@ -16,6 +16,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/rulebook"
 	"github.com/slicekeeper/slicekeeper/internal/validate"
 )
 
@@ -77,7 +78,8 @@ type Options struct {
 	// filter has one that administrators configure. The default is none.
 	Filter Filter
 
-	// Hooks observe the controller. Package metrics provides them for Prometheus.
+	// Hooks observe the controller. Package metrics provides them for Prometheus,
+	// and package events for Kubernetes Events.
 	Hooks Hooks
 }
 
@@ -96,6 +98,9 @@ type Hooks struct {
 	Repaired func(damage string)
 	// WatchEvent receives "ADDED", "MODIFIED" or "DELETED" for each watch event.
 	WatchEvent func(eventType string)
+	// Changed follows whatever may have changed the status of a pool, or the
+	// result of [Controller.Rules].
+	Changed func()
 }
 
 func (h Hooks) withDefaults() Hooks {
@@ -104,6 +109,9 @@ func (h Hooks) withDefaults() Hooks {
 	orIgnore(&h.Stored)
 	orIgnore(&h.Repaired)
 	orIgnore(&h.WatchEvent)
+	if h.Changed == nil {
+		h.Changed = func() {}
+	}
 	if h.Wrote == nil {
 		h.Wrote = func(string, string) {}
 	}
@@ -121,6 +129,9 @@ func (o Options) withDefaults() Options {
 	o.Owner, o.PoolNames, o.Resources = o.Owner.DeepCopy(), slices.Clone(o.PoolNames), nil
 	o.SyncDelay = ptr.To(ptr.Deref(o.SyncDelay, DefaultSyncDelay))
 	o.Hooks = o.Hooks.withDefaults()
+	if o.Filter != nil {
+		o.Filter = bookedFilter{o.Filter, rulebook.New()}
+	}
 	if o.MaxConcurrentWrites == 0 {
 		o.MaxConcurrentWrites = defaultMaxConcurrentWrites
 	}

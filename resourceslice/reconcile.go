@@ -21,6 +21,8 @@ func (c *Controller) reconcile(ctx context.Context, name string, overtaken <-cha
 	if ctx.Err() != nil {
 		return
 	}
+	defer c.options.Hooks.Changed()
+	c.book().Passed(name, turn.Input)
 
 	if result.Notice != nil {
 		c.board.Notice(name, poolProblem(name, result.Notice, true))
@@ -47,6 +49,9 @@ func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Tur
 	}
 	if c.reconcilers[name] == nil {
 		c.reconcilers[name] = reconcile.New(c.env, name)
+	}
+	if mistake := c.book().Holds(name); mistake != nil {
+		pool.Rules, pool.NoRules = nil, mistake
 	}
 	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: c.board.Needs(name).BadNews}
 }

@@ -38,6 +38,9 @@ type Status struct {
 	Err error
 	// FilterErr is why the newest filter rules may not be in force.
 	FilterErr error
+	// FilterWarnings are signs that rules in force do not do what was meant, such
+	// as an attribute that no device has. [Controller.Rules] has the details.
+	FilterWarnings []string
 	// Pools has the submitted pools, and removed ones until they are gone.
 	Pools map[string]PoolStatus
 }
@@ -80,6 +83,7 @@ type Omission struct {
 func (c *Controller) Status() Status {
 	conditions, pools := c.board.Snapshot()
 	result := Status{Err: conditions.Err(), FilterErr: conditions.Filter, Pools: make(map[string]PoolStatus, len(pools))}
+	result.FilterWarnings = c.ruleReport().Warnings()
 	for name, pool := range pools {
 		s := PoolStatus{State: states[pool.State], Since: pool.Since, Err: pool.Err, DevicesWanted: pool.Devices}
 		for _, omission := range pool.Omitted {

@@ -1,7 +1,8 @@
-package filter
+package rules
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -11,29 +12,46 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 )
 
-// matcher evaluates one expression.
-type matcher func(ctx context.Context, device cel.Device) (bool, error)
+// errLacking is for a device that lacks something which an expression reads.
+var errLacking = errors.New("no such key")
+
+// expression is a compiled match.
+type expression struct {
+	program cel.CompilationResult
+	reads   []read
+}
 
 // compile applies the limits that the API server applies to a DeviceClass.
-func compile(expression string) (matcher, error) {
-	if limit := resourceapi.CELSelectorExpressionMaxLength; len(expression) > limit {
+func compile(text string) (*expression, error) {
+	if limit := resourceapi.CELSelectorExpressionMaxLength; len(text) > limit {
 		return nil, fmt.Errorf("is longer than %d bytes", limit)
 	}
-	result := cel.GetCompiler(cel.Features{EnableConsumableCapacity: true, EnableListTypeAttributes: true}).CompileCELExpression(expression, cel.Options{})
+	result := cel.GetCompiler(cel.Features{EnableConsumableCapacity: true, EnableListTypeAttributes: true}).CompileCELExpression(text, cel.Options{})
 	if result.Error != nil {
 		return nil, result.Error
 	}
 	if limit := uint64(resourceapi.CELSelectorExpressionMaxCost); result.MaxCost > limit {
 		return nil, fmt.Errorf("is too expensive: its estimated cost of %d exceeds the limit of %d", result.MaxCost, limit)
 	}
-	return func(ctx context.Context, device cel.Device) (bool, error) {
-		matches, _, err := result.DeviceMatches(ctx, device)
-		// CEL has no error type for this.
-		if err != nil && strings.HasPrefix(err.Error(), "no such key") {
-			return false, nil
-		}
-		return matches, err
-	}, nil
+
+	// The result does not keep its tree. CEL's module has another path from v0.38
+	// on, so the tree is read in the one form whose type both share.
+	tree, issues := result.Environment.Compile(text)
+	if err := issues.Err(); err != nil {
+		return nil, err
+	}
+	w := walker{typeOf: func(id int64) string { return tree.NativeRep().GetType(id).String() }}
+	w.walk(tree.Expr(), nil) //nolint:staticcheck // Its replacement needs the module's path.
+	return &expression{program: result, reads: w.reads}, w.err
+}
+
+func (e *expression) matches(ctx context.Context, device cel.Device) (bool, error) {
+	matches, _, err := e.program.DeviceMatches(ctx, device)
+	// CEL has no error type for this.
+	if err != nil && strings.HasPrefix(err.Error(), errLacking.Error()) {
+		return false, errLacking
+	}
+	return matches, err
 }
 
 // celInput converts a device as the scheduler does. The fields are copied by

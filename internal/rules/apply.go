@@ -1,0 +1,136 @@
+package rules
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/cel"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
+)
+
+// outcome is what one rule made of one device.
+type outcome byte
+
+const (
+	elsewhere   outcome = iota // in another pool, or on another node
+	otherDevice                // not among the rule's devices
+	unmatched
+	lacking // unmatched, since it lacks something that the rule reads
+	matched
+	failed
+)
+
+// merge takes each name from the last source that has it, and sorts by name.
+func merge(sources []Source) (rules []Rule) {
+	for _, source := range sources {
+		rules = slices.DeleteFunc(rules, func(earlier Rule) bool {
+			return slices.ContainsFunc(source.Rules, func(later Rule) bool { return later.Name == earlier.Name })
+		})
+		rules = append(rules, source.Rules...)
+	}
+	rules = slices.DeleteFunc(rules, func(rule Rule) bool { return rule.Disabled })
+	slices.SortStableFunc(rules, func(a, b Rule) int { return cmp.Compare(a.Name, b.Name) })
+	return rules
+}
+
+// Holds returns the mistakes in rules that are meant for a pool on a node.
+func (s *Survey) Holds(pool, node string) error {
+	var errs []error
+	for _, rule := range s.rules {
+		if rule.Err != nil && rule.covers(pool, node) && len(errs) < maxListed {
+			errs = append(errs, rule.Err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r Rule) covers(pool, node string) bool { return selects(r.Pools, pool) && selects(r.Nodes, node) }
+
+// Apply is a resourceslice.FilterFunc for a device on a node. All rules see the
+// device as the driver submitted it, so hiding an attribute does not disarm
+// another rule. They also all apply to a withheld device, which may stay published.
+func (s *Survey) Apply(ctx context.Context, pool, node string, device *resourceapi.Device) (reason string, failure error) {
+	input := sync.OnceValues(func() (cel.Device, error) { return celInput(s.driver, device) })
+	form, outcomes, errs := shapeOf(device), make([]byte, len(s.rules)), map[int]error(nil)
+	var effective []*Rule
+	for i := range s.rules {
+		rule := &s.rules[i]
+		result, err := rule.try(ctx, pool, node, device.Name, input)
+		outcomes[i] = byte(result)
+		if err != nil {
+			if rule.expression != nil {
+				err = rule.expression.explain(err, s.driver, form)
+			}
+			if errs == nil {
+				errs = map[int]error{}
+			}
+			if errs[i] = err; failure == nil && reason == "" {
+				failure = fmt.Errorf("rule %q from %s failed: %w", rule.Name, rule.Source, err)
+			}
+		}
+		switch {
+		case result == matched && rule.Action == Withhold:
+			reason = cmp.Or(reason, fmt.Sprintf("withheld by rule %q from %s", rule.Name, rule.Source))
+		// In doubt an attribute is hidden, but no pod is evicted.
+		case result == matched || result == failed && rule.Action == HideAttribute:
+			effective = append(effective, rule)
+		}
+	}
+	if ctx.Err() == nil { // Or rules may have failed only because they were interrupted.
+		s.record(pool, device.Name, kind{form, string(outcomes)}, errs)
+	}
+
+	for _, rule := range effective {
+		rule.change(s.driver, device)
+	}
+	if failure != nil {
+		return "", failure
+	}
+	return reason, nil
+}
+
+func (r *Rule) try(ctx context.Context, pool, node, name string, input func() (cel.Device, error)) (outcome, error) {
+	switch {
+	case !r.covers(pool, node):
+		return elsewhere, nil
+	case r.Err != nil:
+		return failed, r.Err
+	case !selects(r.Devices, name):
+		return otherDevice, nil
+	case r.expression == nil:
+		return matched, nil
+	}
+	device, err := input()
+	if err != nil {
+		return failed, err
+	}
+	switch matches, err := r.expression.matches(ctx, device); {
+	case errors.Is(err, errLacking):
+		return lacking, nil
+	case err != nil:
+		return failed, err
+	case matches:
+		return matched, nil
+	}
+	return unmatched, nil
+}
+
+func (r *Rule) change(driver string, device *resourceapi.Device) {
+	if r.Action == Taint {
+		device.Taints = body.SetTaint(device.Taints, r.Taint.api())
+		return
+	}
+	// With and without the driver's domain, it is the same attribute.
+	hidden := keyOf(attributes, r.Attribute).in(driver)
+	for name := range device.Attributes {
+		if keyOf(attributes, string(name)).in(driver) == hidden {
+			delete(device.Attributes, name)
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"unique"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Survey applies rules, and remembers what each did to each device, so that
+// telling about them takes no second run. It is safe for concurrent use.
+type Survey struct {
+	driver string
+	rules  []Rule
+
+	mu    sync.Mutex
+	pools map[string]map[string]record
+	// findings is nil if a record has changed since they were worked out.
+	findings []Finding
+}
+
+// kind is what many devices have in common.
+type kind struct {
+	shape shape
+	// outcomes has a byte for each rule.
+	outcomes string
+}
+
+type record struct {
+	kind unique.Handle[kind]
+	// errs is by the index of the rule.
+	errs map[int]error
+}
+
+// Finding is what a rule does. It must not be changed.
+type Finding struct {
+	*Rule
+	// Covered counts the devices in its pools and on its nodes.
+	Covered int
+	// Matches holds the names of devices, by pool.
+	Matches map[string][]string
+	// Empties lists the pools of which it withholds every device.
+	Empties []string
+	// Failed counts the devices on which it fails, and Failure is the error for the first.
+	Failed   int
+	Failure  error
+	Problems []Problem
+}
+
+// NewSurvey merges sources, of which later ones take precedence.
+func NewSurvey(driver string, sources ...Source) *Survey {
+	return &Survey{driver: driver, rules: merge(sources), pools: map[string]map[string]record{}}
+}
+
+func (s *Survey) record(pool, device string, k kind, errs map[int]error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pools[pool] == nil {
+		s.pools[pool] = map[string]record{}
+	}
+	r := record{unique.Make(k), errs}
+	if s.pools[pool][device].kind != r.kind {
+		s.findings = nil
+	}
+	s.pools[pool][device] = r
+}
+
+// Keep forgets all but some devices of a pool, and reports whether the rules have seen each of those.
+func (s *Survey) Keep(pool string, devices sets.Set[string]) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	records := s.pools[pool]
+	for name := range records {
+		if !devices.Has(name) {
+			delete(records, name)
+			s.findings = nil
+		}
+	}
+	if len(records) == 0 {
+		delete(s.pools, pool)
+	}
+	return len(records) == len(devices)
+}
+
+// Findings returns one for each rule that is not overridden or disabled, sorted by name.
+func (s *Survey) Findings() []Finding {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.findings != nil {
+		return s.findings
+	}
+	s.findings = make([]Finding, len(s.rules))
+	for i := range s.rules {
+		s.findings[i] = Finding{Rule: &s.rules[i], Matches: map[string][]string{}}
+	}
+	kinds, named := sets.New[unique.Handle[kind]](), make([][]string, len(s.rules))
+	for _, pool := range slices.Sorted(maps.Keys(s.pools)) {
+		records := s.pools[pool]
+		for _, device := range slices.Sorted(maps.Keys(records)) {
+			r := records[device]
+			kinds.Insert(r.kind)
+			for i, result := range []byte(r.kind.Value().outcomes) {
+				s.findings[i].count(pool, device, outcome(result), r.errs[i])
+				if outcome(result) > otherDevice && s.rules[i].Devices != nil {
+					named[i] = append(named[i], device)
+				}
+			}
+		}
+		for i, f := range s.findings {
+			if f.Action == Withhold && len(f.Matches[pool]) == len(records) {
+				s.findings[i].Empties = append(f.Empties, pool)
+			}
+		}
+	}
+	for i := range s.findings {
+		f := &s.findings[i]
+		f.Problems = slices.Concat(f.problems, f.absentDevices(named[i]), evidenceFor(i, s.driver, kinds).judge(f.Rule))
+	}
+	return s.findings
+}
+
+func (f *Finding) count(pool, device string, result outcome, err error) {
+	if result != elsewhere {
+		f.Covered++
+	}
+	if result == matched {
+		f.Matches[pool] = append(f.Matches[pool], device)
+	} else if result == failed {
+		if f.Failed++; f.Failure == nil {
+			f.Failure = err
+		}
+	}
+}
