@@ -1,0 +1,30 @@
+// Package eventname has the names by which the kubectl plugin knows the Events of
+// package events. Drivers and plugins of different releases meet, so none may change.
+package eventname
+
+const (
+	// Component is the source of every Event.
+	Component = "slicekeeper"
+	// DriverAnnotation is on every Event, and PoolAnnotation on those about a pool.
+	DriverAnnotation = "slicekeeper/driver"
+	PoolAnnotation   = "slicekeeper/pool"
+)
+
+// The reasons of Events on an owner.
+const (
+	PoolPublished = "PoolPublished"
+	PoolRecovered = "PoolRecovered"
+	PoolRemoved   = "PoolRemoved"
+	PoolRefused   = "PoolRefused"
+	PoolDegraded  = "PoolDegraded"
+	PoolContested = "PoolContested"
+	PoolEmptied   = "PoolEmptied"
+	RulesApplied  = "RulesApplied"
+)
+
+// The reasons of Events on a ConfigMap. RulesSuspect for a driver's defaults is on the owner.
+const (
+	RulesAccepted = "RulesAccepted"
+	RulesRejected = "RulesRejected"
+	RulesSuspect  = "RulesSuspect"
+)
