@@ -2,15 +2,15 @@
 //
 // Nothing is registered globally. No label holds a pool or device name, so the
 // number of series does not grow with them. The file alerts.yaml in this
-// directory has alert rules for these metrics.
+// directory has alert rules for these metrics, and podmonitor.yaml scrapes them.
 package metrics
 
 import (
-	"maps"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -26,6 +26,9 @@ var (
 	pools            = gauge("pools", "Pools by state.", "state")
 	outOfSync        = gauge("out_of_sync_seconds", "Longest time for which a pool has not been stored as submitted.")
 	healthy          = gauge("healthy", "0 while the controller cannot watch the API server, or has another problem beyond single pools.")
+	ready            = gauge("ready", "1 if the controller passes its readiness check.")
+	poolsEmptied     = gauge("pools_emptied", "Pools of which every device is held back.")
+	running          = gauge("controllers_running", "Controllers that run. It is 0 in a replica that waits to lead.")
 
 	states = []resourceslice.State{resourceslice.StatePending, resourceslice.StatePublished, resourceslice.StateDegraded, resourceslice.StateFailed}
 )
@@ -46,6 +49,7 @@ type Collector struct {
 
 	mu      sync.Mutex
 	running map[*resourceslice.Controller]string
+	names   sets.Set[string]
 }
 
 var _ prometheus.Collector = (*Collector)(nil)
@@ -60,7 +64,7 @@ func NewCollector() *Collector {
 			Name: prefix + "publish_duration_seconds", Help: "Time from the submission of a pool until it is stored.",
 			Buckets: prometheus.ExponentialBuckets(0.005, 3, 11),
 		}, []string{controllerLabel}),
-		running: map[*resourceslice.Controller]string{},
+		running: map[*resourceslice.Controller]string{}, names: sets.New[string](),
 	}
 }
 
@@ -70,6 +74,9 @@ func (c *Collector) Hooks(name string) resourceslice.Hooks {
 	// An alert on an increase misses the first one unless the series starts at zero.
 	c.repairs.WithLabelValues(name, "changed")
 	c.repairs.WithLabelValues(name, "deleted")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.names.Insert(name)
 
 	return resourceslice.Hooks{
 		Started: func(controller *resourceslice.Controller) {
@@ -98,34 +105,44 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 	for _, vector := range c.vectors() {
 		vector.Describe(ch)
 	}
-	for _, desc := range []*prometheus.Desc{devicesWanted, devicesPublished, pools, outOfSync, healthy} {
+	for _, desc := range []*prometheus.Desc{devicesWanted, devicesPublished, pools, poolsEmptied, outOfSync, healthy, ready, running} {
 		ch <- desc
 	}
 }
 
-// Collect implements prometheus.Collector. Gauges exist only for running controllers.
+// Collect implements prometheus.Collector. Gauges exist only for running
+// controllers, except the one that counts them.
 func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	for _, vector := range c.vectors() {
 		vector.Collect(ch)
 	}
 	c.mu.Lock()
-	running := maps.Clone(c.running)
+	groups := map[string][]*resourceslice.Controller{}
+	for name := range c.names {
+		groups[name] = nil
+	}
+	for controller, name := range c.running {
+		groups[name] = append(groups[name], controller)
+	}
 	c.mu.Unlock()
 
-	statuses := map[string][]resourceslice.Status{}
-	for controller, name := range running {
-		statuses[name] = append(statuses[name], controller.Status())
-	}
-	for name, group := range statuses {
-		collectGauges(ch, name, group)
+	for name, group := range groups {
+		ch <- prometheus.MustNewConstMetric(running, prometheus.GaugeValue, float64(len(group)), name)
+		if len(group) > 0 {
+			collectGauges(ch, name, group)
+		}
 	}
 }
 
-func collectGauges(ch chan<- prometheus.Metric, name string, statuses []resourceslice.Status) {
-	var wanted, published int
+func collectGauges(ch chan<- prometheus.Metric, name string, controllers []*resourceslice.Controller) {
+	var wanted, published, emptied int
 	var longest time.Duration
-	byState, ok := map[resourceslice.State]int{}, 1.0
-	for _, status := range statuses {
+	byState, ok, allReady := map[resourceslice.State]int{}, 1.0, 1.0
+	for _, controller := range controllers {
+		if controller.Ready(nil) != nil {
+			allReady = 0
+		}
+		status := controller.Status()
 		if status.Err != nil || status.FilterErr != nil {
 			ok = 0
 		}
@@ -133,6 +150,9 @@ func collectGauges(ch chan<- prometheus.Metric, name string, statuses []resource
 			wanted += pool.DevicesWanted
 			published += pool.DevicesPublished
 			byState[pool.State]++
+			if pool.DevicesPublished == 0 && pool.DevicesWanted > 0 && len(pool.Omitted) >= pool.DevicesWanted {
+				emptied++
+			}
 			if pool.State != resourceslice.StatePublished {
 				longest = max(longest, time.Since(pool.Since))
 			}
@@ -143,6 +163,8 @@ func collectGauges(ch chan<- prometheus.Metric, name string, statuses []resource
 	ch <- prometheus.MustNewConstMetric(devicesPublished, prometheus.GaugeValue, float64(published), name)
 	ch <- prometheus.MustNewConstMetric(outOfSync, prometheus.GaugeValue, longest.Seconds(), name)
 	ch <- prometheus.MustNewConstMetric(healthy, prometheus.GaugeValue, ok, name)
+	ch <- prometheus.MustNewConstMetric(ready, prometheus.GaugeValue, allReady, name)
+	ch <- prometheus.MustNewConstMetric(poolsEmptied, prometheus.GaugeValue, float64(emptied), name)
 	for _, state := range states {
 		ch <- prometheus.MustNewConstMetric(pools, prometheus.GaugeValue, float64(byState[state]), name, string(state))
 	}

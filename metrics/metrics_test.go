@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes/fake"
 
+	"github.com/slicekeeper/slicekeeper/filter"
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/internal/memserver"
 	"github.com/slicekeeper/slicekeeper/metrics"
@@ -92,6 +93,28 @@ func TestControllersShareARegistry(t *testing.T) {
 
 		a.Stop()
 		assert.NotContains(t, scrape(t, registry), "devices_wanted a")
+	})
+}
+
+func TestTheStatesThatAlertsLookFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		collector, registry := metrics.NewCollector(), prometheus.NewPedanticRegistry()
+		registry.MustRegister(collector)
+		rules, err := filter.New(filter.Options{DriverName: "d.example", Defaults: []filter.Rule{
+			{Name: "all", Match: "true", Pools: []string{"p"}, Action: filter.ActionWithhold},
+		}})
+		require.NoError(t, err)
+		c, err := resourceslice.New(resourceslice.Options{DriverName: "d.example", KubeClient: memserver.New().Client(-1, 0), Filter: rules, Hooks: collector.Hooks("a")})
+		require.NoError(t, err)
+		assert.Subset(t, scrape(t, registry), map[string]float64{"controllers_running a": 0}, "a replica that does not lead")
+
+		go func() { assert.NoError(t, c.Start(t.Context())) }()
+		defer c.Stop()
+		assert.Subset(t, scrape(t, registry), map[string]float64{"controllers_running a": 1, "ready a": 0, "healthy a": 1, "pools a Pending": 0}, "nothing is submitted")
+
+		c.Update(&resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{"p": fixture.SharedPool(1, 2), "q": fixture.SharedPool(1, 2), "none": fixture.SharedPool(1, 0)}})
+		require.NoError(t, c.Wait(t.Context()))
+		assert.Subset(t, scrape(t, registry), map[string]float64{"ready a": 1, "pools_emptied a": 1}, "all devices of a pool are withheld")
 	})
 }
 
