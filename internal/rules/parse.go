@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	dataKey       = "rules.yaml"
+	// DataKey is where a ConfigMap has its rules.
+	DataKey       = "rules.yaml"
 	formatVersion = "v1"
 	quoteIt       = "YAML takes a leading ! for a tag and drops it, so put the expression in single quotes"
 )
@@ -32,16 +33,16 @@ type document struct {
 // FromConfigMap reads the rules in a ConfigMap.
 func FromConfigMap(configMap *corev1.ConfigMap) Source {
 	name := "ConfigMap " + strings.TrimPrefix(configMap.Namespace+"/"+configMap.Name, "/")
-	text, ok := configMap.Data[dataKey]
+	text, ok := configMap.Data[DataKey]
 	if !ok {
-		return rejected(name, fmt.Errorf("data has no key %q with UTF-8 text", dataKey))
+		return rejected(name, fmt.Errorf("data has no key %q with UTF-8 text", DataKey))
 	}
-	s := parse(name, dataKey+" ", text)
+	s := parse(name, DataKey+" ", text)
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData))
 	slices.Sort(keys)
 	for _, key := range keys {
-		if key != dataKey && len(s.Warnings) < maxListed {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("the key %q is ignored: only %s is read", key, dataKey))
+		if key != DataKey && len(s.Warnings) < maxListed {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the key %q is ignored: only %s is read", key, DataKey))
 		}
 	}
 	return s
@@ -62,7 +63,7 @@ func parse(name, key, text string) Source {
 	doc, err := readDocument(text)
 	if err != nil {
 		if key != "" {
-			err = fmt.Errorf("%s: %w", dataKey, err)
+			err = fmt.Errorf("%s: %w", DataKey, err)
 		}
 		return rejected(name, err)
 	}

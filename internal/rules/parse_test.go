@@ -23,7 +23,7 @@ rules:
 `
 
 func configMap(text string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "cm"}, Data: map[string]string{dataKey: text}}
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "cm"}, Data: map[string]string{DataKey: text}}
 }
 
 func parseText(text string) ([]Rule, error) {
