@@ -2,12 +2,11 @@
 package inventory
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,7 +14,6 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -36,14 +34,21 @@ type file struct {
 	Version        string       `yaml:"version"`
 	SharedCounters []yaml.Node  `yaml:"sharedCounters"`
 	Devices        *[]yaml.Node `yaml:"devices"`
-	// End comes last, because YAML that is cut off is often still valid.
-	End yaml.Node `yaml:"end"`
+	End            yaml.Node    `yaml:"end"`
+
+	Unknown map[string]yaml.Node `yaml:",inline"`
 }
 
-func (f file) complete() bool {
-	items := slices.Concat(f.SharedCounters, ptr.Deref(f.Devices, nil))
+// complete reports whether something that the file needs comes last, because
+// YAML that is cut off is often still valid. Where a tool sorts the keys, that is the version.
+func (f file) complete(root *yaml.Node) bool {
 	var end bool
-	return f.End.Decode(&end) == nil && end && !slices.ContainsFunc(items, func(item yaml.Node) bool { return item.Line > f.End.Line })
+	ends := f.End.Decode(&end) == nil && end
+	if lastKey := root.Content[len(root.Content)-2]; lastKey.Value == "version" {
+		return ends || f.End.IsZero()
+	}
+	items := slices.Concat(f.SharedCounters, ptr.Deref(f.Devices, nil))
+	return ends && !slices.ContainsFunc(items, func(item yaml.Node) bool { return item.Line > f.End.Line })
 }
 
 // ReadFile reads and checks an inventory file. Errors name the file, and the
@@ -73,37 +78,54 @@ func read(path string) (Content, error) {
 		return Content{}, fmt.Errorf("%d bytes are too many: the limit is %d", info.Size(), maxFileSize)
 	}
 
-	decoder := yaml.NewDecoder(io.LimitReader(source, maxFileSize))
-	decoder.KnownFields(true)
+	root, err := onlyDocument(io.LimitReader(source, maxFileSize))
+	if err != nil {
+		return Content{}, err
+	}
 	var f file
-	switch err := decoder.Decode(&f); {
-	case errors.Is(err, io.EOF):
-		return Content{}, errors.New(`is empty: it needs the fields "version", "devices" and "end"`)
+	switch err := root.Decode(&f); {
 	case err != nil:
 		return Content{}, err
+	case len(f.Unknown) > 0:
+		name := slices.Min(slices.Collect(maps.Keys(f.Unknown)))
+		return Content{}, fmt.Errorf("line %d: unknown field %q", f.Unknown[name].Line, name)
+	case f.Version == "":
+		return Content{}, fmt.Errorf("field version: must be %q, and is missing; is the file half-written?", formatVersion)
 	case f.Version != formatVersion:
 		return Content{}, fmt.Errorf("field version: must be %q, not %q", formatVersion, f.Version)
-	case !f.complete():
-		return Content{}, errors.New(`field end: the last line must be "end: true"; is the file half-written?`)
+	case !f.complete(root):
+		return Content{}, errors.New(`field end: the last line must be "end: true", or the version; is the file half-written?`)
 	case f.Devices == nil:
 		return Content{}, errors.New(`field devices: is missing; write "devices: []" for none`)
 	}
-	for {
-		var extra *file
-		if err := decoder.Decode(&extra); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil || extra != nil {
-			return Content{}, errors.New(`has more content after "---": put all devices in one list`)
-		}
-	}
 
-	sets, setsErr := decodeAll[resourceapi.CounterSet]("sharedCounters", f.SharedCounters)
-	devices, devicesErr := decodeAll[resourceapi.Device]("devices", *f.Devices)
+	sets, setsErr := decodeAll[resourceapi.CounterSet]("counter set", f.SharedCounters)
+	devices, devicesErr := decodeAll[resourceapi.Device]("device", *f.Devices)
 	content := Content{SharedCounters: sets, Devices: devices}
 	if err := errors.Join(setsErr, devicesErr); err != nil {
 		return Content{}, err
 	}
 	return content, content.blankQuantities()
+}
+
+// onlyDocument skips the empty ones that templates leave around it.
+func onlyDocument(source io.Reader) (root *yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(source); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, errors.New(`is empty: it needs the fields "version", "devices" and "end"`)
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case document.Content[0].ShortTag() == "!!null":
+		case root != nil:
+			return nil, errors.New(`has more content after "---": put all devices in one list`)
+		default:
+			root = document.Content[0]
+		}
+	}
 }
 
 // blankQuantities finds those that were left out, and would count as zero.
@@ -135,46 +157,4 @@ func (c Content) blankQuantities() error {
 	}
 	slices.Sort(problems)
 	return errors.New(strings.Join(problems, "; "))
-}
-
-// decodeAll goes by way of JSON, which is what API types know how to read.
-func decodeAll[T any](field string, nodes []yaml.Node) ([]T, error) {
-	items := make([]T, len(nodes))
-	var errs []error
-	for i := range nodes {
-		if err := decode(&nodes[i], &items[i]); err != nil {
-			errs = append(errs, fmt.Errorf("line %d: %s[%d]: %w", nodes[i].Line, field, i, err))
-		}
-	}
-	return items, errors.Join(errs...)
-}
-
-func decode[T any](node *yaml.Node, item *T) error {
-	var fields map[string]any
-	if err := errors.Join(disambiguate(node), node.Decode(&fields)); err != nil {
-		return err
-	}
-	text, err := json.Marshal(fields)
-	if err != nil {
-		return err
-	}
-	unknown, err := strictjson.UnmarshalStrict(text, item)
-	return errors.Join(append(unknown, err)...)
-}
-
-var leadingZero = regexp.MustCompile(`^[-+]?0[0-9_]+$`)
-
-// disambiguate stops YAML from changing values silently.
-func disambiguate(node *yaml.Node) error {
-	switch tag := node.ShortTag(); {
-	case tag == "!!timestamp":
-		node.Tag = "!!str"
-	case (tag == "!!int" || tag == "!!float") && leadingZero.MatchString(node.Value):
-		return fmt.Errorf("%s in line %d could be octal: drop the leading zero, or quote it if it is text", node.Value, node.Line)
-	}
-	var errs []error
-	for _, child := range node.Content {
-		errs = append(errs, disambiguate(child))
-	}
-	return errors.Join(errs...)
 }
