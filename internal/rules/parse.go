@@ -127,7 +127,16 @@ func readDocument(text string) (document, error) {
 	case slices.ContainsFunc(doc.Rules, func(rule yaml.Node) bool { return rule.ShortTag() == "!!null" }):
 		return document{}, errors.New("the list of rules has an empty item")
 	}
-	return doc, cmp.Or(checkCount(len(doc.Rules)), unknownFields(doc.Unknown, "version", "rules"))
+	if err := cmp.Or(checkCount(len(doc.Rules)), unknownFields(doc.Unknown, "version", "rules")); err != nil {
+		return document{}, err
+	}
+	// The decoder bounds what aliases expand to, but only within one call.
+	var all struct{ Rules []Spec }
+	err = roots[0].Decode(&all)
+	if _, aboutOneRule := errors.AsType[*yaml.TypeError](err); aboutOneRule {
+		err = nil
+	}
+	return doc, err
 }
 
 // readRule returns as much of a rule as it can, even with an error.

@@ -123,6 +123,12 @@ func TestTooManyRulesAreRefusedBeforeTheyAreRead(t *testing.T) {
 	assert.Less(t, len(err.Error()), 2000)
 }
 
+func TestAliasesCannotMultiplyAFile(t *testing.T) {
+	first := "- {name: r, action: Withhold, match: 'true', nodes: &all [" + strings.Repeat("n,", 10000) + "]}\n"
+	_, err := parseText("version: v1\nrules:\n" + first + strings.Repeat("- {nodes: *all}\n", 255))
+	assert.ErrorContains(t, err, "excessive aliasing")
+}
+
 func BenchmarkRefuse2560Rules(b *testing.B) {
 	text := "version: v1\nrules:\n" + strings.Repeat("- {name: r, action: Withhold, match: 'true', node: [n]}\n", 2560)
 	for b.Loop() {
