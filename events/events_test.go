@@ -19,6 +19,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/filter"
+	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/internal/eventname"
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/owner"
@@ -56,6 +57,7 @@ type cluster struct {
 	*testing.T
 	*fake.Clientset
 	version int
+	duty    duty.Source
 }
 
 func run(t *testing.T, test func(*cluster)) {
@@ -71,7 +73,7 @@ func (c *cluster) start(node string) *resourceslice.Controller {
 	}
 	options.Hooks, err = Hooks(c.Context(), c, options)
 	require.NoError(c, err)
-	controller, err := resourceslice.StartController(klog.NewContext(c.Context(), klog.Logger{}), options)
+	controller, err := resourceslice.StartController(duty.NewContext(klog.NewContext(c.Context(), klog.Logger{}), c.duty), options)
 	require.NoError(c, err)
 	c.Cleanup(controller.Stop)
 	time.Sleep(time.Millisecond) // The recorder names Events by the time.
@@ -201,6 +203,25 @@ func TestAFlappingPoolSlowsDownAndItsLastStateIsRecorded(t *testing.T) {
 		assert.LessOrEqual(c, len(c.Actions()), burst+10)
 		require.Error(c, controller.UpdatePool("p", fixture.SharedPool(1, 1)))
 		assert.Contains(c, strings.Join(c.take(), "\n"), "AllNodes")
+	})
+}
+
+func TestAnInstanceThatStandsBySaysNothingUntilItTakesOver(t *testing.T) {
+	run(t, func(c *cluster) {
+		setter := make(chan func(duty.Duty), 1)
+		c.duty = func(_ context.Context, set func(duty.Duty)) { setter <- set }
+		controller, set := c.start("a"), <-setter
+		require.Error(c, controller.UpdatePool("p", invalid()))
+		set(duty.Duty{})
+		first := c.take()
+		require.Contains(c, strings.Join(first, "\n"), "PoolRefused")
+
+		set(duty.Duty{StandBy: true})
+		time.Sleep(time.Hour)
+		assert.Empty(c, c.take(), "it would contradict the instance that publishes")
+
+		set(duty.Duty{})
+		assert.Equal(c, first, c.take())
 	})
 }
 

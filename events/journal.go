@@ -62,6 +62,10 @@ func (j *journal) want(about topic, n notice) {
 }
 
 func (j *journal) update(status resourceslice.Status, sources []resourceslice.RuleSource) {
+	if status.StandBy { // The instance that publishes speaks, so all has to be said anew after it.
+		clear(j.entries)
+		return
+	}
 	for name, pool := range status.Pools {
 		var last notice
 		if e := j.entries[topic{pool: name}]; e != nil {

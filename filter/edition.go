@@ -51,7 +51,7 @@ func (e edition) filterFunc() resourceslice.FilterFunc {
 		return nil
 	}
 	return func(ctx context.Context, pool string, device *resourceapi.Device) (string, error) {
-		return e.survey.Apply(ctx, pool, ptr.Deref(device.NodeName, e.node), device)
+		return e.survey.Apply(ctx, rules.Place{Pool: pool, Node: ptr.Deref(device.NodeName, e.node), Held: rulebook.IsHeld(ctx)}, device)
 	}
 }
 
@@ -63,7 +63,7 @@ func (e edition) Holds(pool string) error {
 }
 
 func (e edition) Keep(pool string, devices sets.Set[string]) bool {
-	return e.survey == nil || e.survey.Keep(pool, devices) || e.Holds(pool) != nil
+	return e.survey == nil || e.survey.Keep(pool, devices)
 }
 
 func (e edition) Report() (report rulebook.Report) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
@@ -127,5 +128,38 @@ func TestTheControllerTellsWhatEachRuleDoes(t *testing.T) {
 		synctest.Wait()
 		assert.Empty(t, c.Status().FilterWarnings)
 		assert.Equal(t, map[string][]string{"p": {"s0-0"}}, c.Rules()[1].Rules[1].Matches)
+	})
+}
+
+// tainting adds a taint after the rules have run, as a kubelet plugin does for a sick device.
+type tainting struct{ resourceslice.Filter }
+
+func (f tainting) Run(ctx context.Context, update func(resourceslice.FilterFunc, error)) {
+	f.Filter.Run(ctx, func(rules resourceslice.FilterFunc, err error) {
+		update(func(ctx context.Context, pool string, device *resourceapi.Device) (string, error) {
+			reason, err := rules(ctx, pool, device)
+			device.Taints = append(device.Taints, fixture.Unhealthy)
+			return reason, err
+		}, err)
+	})
+}
+
+func TestAPoolThatABrokenRuleHoldsStillGetsBadNews(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := memserver.New()
+		start(t, server, fake.NewSimpleClientset(), fixture.SharedPool(1, 2)).Stop()
+
+		client := fake.NewSimpleClientset(configMap(spare + "\n- {name: broken, match: '1 +', action: Withhold, pools: [p]}"))
+		rules, err := filter.New(filter.Options{DriverName: "d.example", KubeClient: client, Namespaces: []string{"platform"}, ConfigMapName: "device-rules"})
+		require.NoError(t, err)
+		c, err := resourceslice.StartController(t.Context(), resourceslice.Options{
+			DriverName: "d.example", KubeClient: server.Client(-1, 0), Filter: tainting{rules}, Resources: fixture.Only("p", fixture.SharedPool(1, 3)),
+			ErrorHandler: func(context.Context, error, string) {},
+		})
+		require.NoError(t, err)
+		defer c.Stop()
+		require.ErrorContains(t, c.Wait(t.Context()), `rule "broken"`)
+		require.Equal(t, map[string][]string{"p": {"s0-1"}}, published(server), "one device is withheld, and none is added")
+		assert.Len(t, server.Slices()[0].Spec.Devices[0].Taints, 1)
 	})
 }

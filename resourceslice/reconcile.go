@@ -1,11 +1,13 @@
 package resourceslice
 
 import (
+	"cmp"
 	"context"
 
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/reconcile"
+	"github.com/slicekeeper/slicekeeper/internal/rulebook"
 	"github.com/slicekeeper/slicekeeper/internal/status"
 )
 
@@ -16,6 +18,9 @@ func (c *Controller) reconcile(ctx context.Context, name string, overtaken <-cha
 		return
 	}
 	turn.Overtaken = overtaken
+	if turn.NoRules != nil {
+		ctx = rulebook.WithHold(ctx)
+	}
 	logger := klog.LoggerWithValues(klog.FromContext(ctx), "pool", name)
 	result := reconciler.Run(klog.NewContext(ctx, logger), turn)
 	if ctx.Err() != nil {
@@ -50,9 +55,7 @@ func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Tur
 	if c.reconcilers[name] == nil {
 		c.reconcilers[name] = reconcile.New(c.env, name)
 	}
-	if mistake := c.book().Holds(name); mistake != nil {
-		pool.Rules, pool.NoRules = nil, mistake
-	}
+	pool.NoRules = cmp.Or(pool.NoRules, c.book().Holds(name))
 	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: c.board.Needs(name).BadNews}
 }
 

@@ -41,6 +41,9 @@ type Status struct {
 	// FilterWarnings are signs that rules in force do not do what was meant, such
 	// as an attribute that no device has. [Controller.Rules] has the details.
 	FilterWarnings []string
+	// StandBy is set while another instance of a kubelet plugin publishes in
+	// place of this one, whose valid pools then count as published.
+	StandBy bool
 	// Pools has the submitted pools, and removed ones until they are gone.
 	Pools map[string]PoolStatus
 }
@@ -81,8 +84,12 @@ type Omission struct {
 
 // Status returns the current status, without a request.
 func (c *Controller) Status() Status {
+	c.mu.Lock()
 	conditions, pools := c.board.Snapshot()
-	result := Status{Err: conditions.Err(), FilterErr: conditions.Filter, Pools: make(map[string]PoolStatus, len(pools))}
+	standBy := c.desired.StandBy()
+	c.mu.Unlock()
+
+	result := Status{Err: conditions.Err(), FilterErr: conditions.Filter, StandBy: standBy, Pools: make(map[string]PoolStatus, len(pools))}
 	result.FilterWarnings = c.ruleReport().Warnings()
 	for name, pool := range pools {
 		s := PoolStatus{State: states[pool.State], Since: pool.Since, Err: pool.Err, DevicesWanted: pool.Devices}

@@ -44,6 +44,7 @@ type page struct {
 	Error      string   `json:"error,omitempty"`
 	RulesError string   `json:"rulesError,omitempty"`
 	Warnings   []string `json:"warnings,omitempty"`
+	StandBy    bool     `json:"standBy,omitempty"`
 	Pools      []pool   `json:"pools"`
 	Rules      []rule   `json:"rules"`
 }
@@ -72,7 +73,7 @@ type rule struct {
 }
 
 func newPage(status resourceslice.Status, sources []resourceslice.RuleSource) page {
-	p := page{Error: message(status.Err), RulesError: message(status.FilterErr), Warnings: status.FilterWarnings, Pools: []pool{}, Rules: []rule{}}
+	p := page{Error: message(status.Err), RulesError: message(status.FilterErr), Warnings: status.FilterWarnings, StandBy: status.StandBy, Pools: []pool{}, Rules: []rule{}}
 	for _, name := range slices.Sorted(maps.Keys(status.Pools)) {
 		s := status.Pools[name]
 		entry := pool{
@@ -105,6 +106,9 @@ func (p page) text() string {
 		if text != "" {
 			fmt.Fprintf(&out, "%s: %s\n", label, strings.ReplaceAll(text, "\n", "\n    "))
 		}
+	}
+	if p.StandBy {
+		out.WriteString("Standing by: another instance publishes, and its page has the details\n")
 	}
 	note("Error", p.Error)
 	note("The newest rules may not be in force", p.RulesError)

@@ -91,7 +91,7 @@ func tryRules(ctx context.Context, source rules.Source, driver string, devices p
 		}
 		for i := range spec.Devices {
 			node := ptr.Deref(cmp.Or(spec.Devices[i].NodeName, spec.NodeName), "")
-			_, _ = surveys[id.driver].Apply(ctx, id.name, node, &spec.Devices[i]) // The survey keeps the result.
+			_, _ = surveys[id.driver].Apply(ctx, rules.Place{Pool: id.name, Node: node}, &spec.Devices[i]) // The survey keeps the result.
 		}
 	})
 }

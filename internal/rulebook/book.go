@@ -55,6 +55,15 @@ func FromContext(ctx context.Context) *Book {
 	return b
 }
 
+type holdKey struct{}
+
+// WithHold returns the context for a pass over a pool that gains nothing. Its
+// rules still run, for their bad news, but a broken one need not withhold what is published.
+func WithHold(ctx context.Context) context.Context { return context.WithValue(ctx, holdKey{}, true) }
+
+// IsHeld reports whether a context comes from [WithHold].
+func IsHeld(ctx context.Context) bool { return ctx.Value(holdKey{}) != nil }
+
 // Propose names the edition that the filter's next update belongs to.
 func (b *Book) Propose(e Edition) {
 	if b == nil {

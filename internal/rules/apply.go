@@ -52,16 +52,23 @@ func (s *Survey) Holds(pool, node string) error {
 
 func (r Rule) covers(pool, node string) bool { return selects(r.Pools, pool) && selects(r.Nodes, node) }
 
-// Apply is a resourceslice.FilterFunc for a device on a node. All rules see the
+// Place is where a device is.
+type Place struct {
+	Pool, Node string
+	// Held is set if the pool gains no device. Otherwise a broken rule fails on those that it covers.
+	Held bool
+}
+
+// Apply is a resourceslice.FilterFunc for a device in some place. All rules see the
 // device as the driver submitted it, so hiding an attribute does not disarm
 // another rule. They also all apply to a withheld device, which may stay published.
-func (s *Survey) Apply(ctx context.Context, pool, node string, device *resourceapi.Device) (reason string, failure error) {
+func (s *Survey) Apply(ctx context.Context, at Place, device *resourceapi.Device) (reason string, failure error) {
 	input := sync.OnceValues(func() (cel.Device, error) { return celInput(s.driver, device) })
 	form, outcomes, errs := shapeOf(device), make([]byte, len(s.rules)), map[int]error(nil)
 	var effective []*Rule
 	for i := range s.rules {
 		rule := &s.rules[i]
-		result, err := rule.try(ctx, pool, node, device.Name, input)
+		result, err := rule.try(ctx, at, device.Name, input)
 		outcomes[i] = byte(result)
 		if err != nil {
 			if rule.expression != nil {
@@ -83,7 +90,7 @@ func (s *Survey) Apply(ctx context.Context, pool, node string, device *resourcea
 		}
 	}
 	if ctx.Err() == nil { // Or rules may have failed only because they were interrupted.
-		s.record(pool, device.Name, kind{form, string(outcomes)}, errs)
+		s.record(at.Pool, device.Name, kind{form, string(outcomes)}, errs)
 	}
 
 	for _, rule := range effective {
@@ -95,9 +102,9 @@ func (s *Survey) Apply(ctx context.Context, pool, node string, device *resourcea
 	return reason, nil
 }
 
-func (r *Rule) try(ctx context.Context, pool, node, name string, input func() (cel.Device, error)) (outcome, error) {
+func (r *Rule) try(ctx context.Context, at Place, name string, input func() (cel.Device, error)) (outcome, error) {
 	switch {
-	case !r.covers(pool, node):
+	case !r.covers(at.Pool, at.Node) || r.Err != nil && at.Held:
 		return elsewhere, nil
 	case r.Err != nil:
 		return failed, r.Err

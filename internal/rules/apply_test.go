@@ -52,7 +52,7 @@ func TestWhatRulesDoToADevice(t *testing.T) {
 		require.NoError(t, source.Err, name)
 		device := fixture.Device("d")
 		device.Attributes["peers"] = resourceapi.DeviceAttribute{IntValues: []int64{1, 2}}
-		got, err := NewSurvey("d.example", source).Apply(t.Context(), "rack-1/a", "node", &device)
+		got, err := NewSurvey("d.example", source).Apply(t.Context(), Place{Pool: "rack-1/a", Node: "node"}, &device)
 		if err != nil {
 			got = err.Error()
 		} else if got == "" {
@@ -70,7 +70,7 @@ func survey(t *testing.T, rule string) *Survey {
 	fixture.SetString(&devices[0], "spare", "yes")
 	for i := range devices {
 		devices[i].Attributes["index"] = resourceapi.DeviceAttribute{IntValue: new(int64(i))}
-		_, _ = s.Apply(t.Context(), "p", "n", &devices[i]) // The findings have any error.
+		_, _ = s.Apply(t.Context(), Place{Pool: "p", Node: "n"}, &devices[i]) // The findings have any error.
 	}
 	return s
 }
@@ -136,7 +136,7 @@ func TestABrokenRuleFailsOnTheDevicesThatItIsMeantFor(t *testing.T) {
 	s := NewSurvey("d.example", FromFile("f", `{version: v1, rules: [
   {name: r, action: Withhold, match: "true", nodes: [b]}, {name: r, action: Withhold, match: "true", nodes: [a]}]}`))
 	apply := func(node string) string {
-		return fmt.Sprint(s.Apply(t.Context(), "p", node, new(fixture.Device("d"))))
+		return fmt.Sprint(s.Apply(t.Context(), Place{Pool: "p", Node: node}, new(fixture.Device("d"))))
 	}
 	assert.Contains(t, apply("a"), "name: Duplicate")
 	assert.Contains(t, apply("b"), "withheld by rule")
