@@ -163,7 +163,7 @@ func TestRulesAreReportedOnceForAllNodes(t *testing.T) {
 		lines := c.take()
 		require.Len(c, lines, 3)
 		assert.Equal(c, []string{`n7 Normal RulesApplied rule "r" (Withhold) matches s0-1`, `rules Normal RulesAccepted the rules are in force`}, lines[:2])
-		assert.Contains(c, lines[2], `rules Warning RulesSuspect rule "r": "N8" can match no node: names are in lower case (first seen by Node n`)
+		assert.Contains(c, lines[2], `rules Warning RulesSuspect rule "r": "N8" can match no node: names are in lower case (as seen by Node n`)
 
 		c.setRules("")
 		assert.Equal(c, []string{`n7 Normal RulesApplied no rule from a ConfigMap matches a device`, `rules Normal RulesAccepted the rules are in force`}, c.take())

@@ -54,7 +54,7 @@ func (r recorder) record(about topic, n notice) {
 		prefix := strings.TrimRight(object.Name[:min(len(object.Name), maxNamePrefix)], ".-")
 		annotations[nameAnnotation] = fmt.Sprintf("%s.%x", prefix, hash[:8])
 		if n.reason == eventname.RulesSuspect { // Another owner may have the devices that the rule is meant for.
-			message += fmt.Sprintf(" (first seen by %s %s)", r.owner.Kind, r.owner.Name)
+			message += fmt.Sprintf(" (as seen by %s %s, the first to report it)", r.owner.Kind, r.owner.Name)
 		}
 	}
 	if len(message) > maxMessage {
