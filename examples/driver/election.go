@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,12 @@ func (d *driver) runCentral(ctx context.Context) error {
 	d.options.PoolNames = d.pools
 	if err := resourceslice.Validate(d.options, resourceslice.DriverResources{}); err != nil {
 		return fmt.Errorf("-pools: %w", err)
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	f, err := d.startFabric(ctx, fail)
+	if err != nil {
+		return err
 	}
 	host, err := os.Hostname()
 	if err != nil {
@@ -60,7 +67,7 @@ func (d *driver) runCentral(ctx context.Context) error {
 	// Liveness does not depend on the API server: a restart would not bring it back.
 	live := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	if err := d.serve(ctx, live, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := d.centralReady(r, elector.GetLeader()); err != nil {
+		if err := cmp.Or(f.check(), d.centralReady(r, elector.GetLeader())); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	})); err != nil {
@@ -68,12 +75,12 @@ func (d *driver) runCentral(ctx context.Context) error {
 	}
 	select {
 	case <-ctx.Done():
-		return nil
+		return context.Cause(ctx)
 	case leading := <-elected:
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		defer context.AfterFunc(leading, func() { cancel(errors.New("lost the lease")) })()
-		return d.lead(ctx)
+		return d.lead(ctx, f)
 	}
 }
 

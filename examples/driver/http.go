@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
+
+	"github.com/slicekeeper/slicekeeper/statusz"
 )
 
 // serve answers HTTP requests until ctx ends.
@@ -42,25 +42,10 @@ func (d *driver) serve(ctx context.Context, live, ready http.Handler) error {
 	return nil
 }
 
-// describe tells an administrator which devices are held back, and why.
-func (d *driver) describe(w http.ResponseWriter, _ *http.Request) {
-	controller := d.controller.Load()
-	if controller == nil {
-		_, _ = fmt.Fprintln(w, "not publishing")
-		return
-	}
-	status := controller.Status()
-	if err := errors.Join(status.Err, status.FilterErr); err != nil {
-		_, _ = fmt.Fprintln(w, err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(status.Pools)) {
-		pool := status.Pools[name]
-		_, _ = fmt.Fprintf(w, "%s: %s, %d of %d devices\n", name, pool.State, pool.DevicesPublished, pool.DevicesWanted)
-		if pool.Err != nil {
-			_, _ = fmt.Fprintf(w, "  %v\n", pool.Err)
-		}
-		for _, omission := range pool.Omitted {
-			_, _ = fmt.Fprintf(w, "  %s: %s\n", omission.Device, omission.Reason)
-		}
+func (d *driver) describe(w http.ResponseWriter, r *http.Request) {
+	if controller := d.controller.Load(); controller != nil {
+		statusz.Handler(controller).ServeHTTP(w, r)
+	} else {
+		http.Error(w, "this replica does not lead; ask the one that holds the lease", http.StatusServiceUnavailable)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 
+	"github.com/slicekeeper/slicekeeper/events"
 	"github.com/slicekeeper/slicekeeper/examples/driver/inventory"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/owner"
@@ -33,6 +34,9 @@ func (d *driver) runNode(ctx context.Context) error {
 
 	options := d.options
 	options.Owner = owner.Node(d.nodeName)
+	if options.Hooks, err = events.Hooks(ctx, d.client, options); err != nil {
+		return err
+	}
 	config := nodeplugin.Config{DeviceHealth: true, KeepPreparedDevices: true, SingleWriter: true}
 	plugin, err := config.Start(ctx, preparer, options,
 		kubeletplugin.RegistrarDirectoryPath(d.registrarDir),

@@ -4,6 +4,7 @@ resources:
   - namespace.yaml
   - quota.yaml
   - rbac.yaml
+  - events.yaml
   - policy.yaml
   - deviceclasses.yaml
   - node.yaml
