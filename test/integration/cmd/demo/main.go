@@ -56,14 +56,14 @@ func run(ctx context.Context, keep bool) (err error) {
 	defer func() { err = errors.Join(err, s.Close()) }()
 
 	d := &demo{Stage: s}
-	for _, chapter := range []func(context.Context) error{d.publish, d.claim, d.fallSick, d.withhold, d.restartKubelet} {
+	for _, chapter := range []func(context.Context) error{d.publish, d.claim, d.fallSick, d.withhold, d.restartKubelet, d.inspect} {
 		fmt.Println()
 		if err := chapter(ctx); err != nil {
 			return err
 		}
 	}
 	if keep {
-		fmt.Printf("\nThe cluster stays up until you press Ctrl-C. Try:\n  export KUBECONFIG=%s\n  kubectl get resourceslices\n", s.Kubeconfig)
+		fmt.Printf("\nThe cluster stays up until you press Ctrl-C. Try:\n  export KUBECONFIG=%s\n  kubectl get resourceslices\n  go run ./cmd/kubectl-slicekeeper pools\n", s.Kubeconfig)
 		<-ctx.Done()
 	}
 	fmt.Println("\nCleaning up")

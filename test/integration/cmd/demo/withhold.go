@@ -15,6 +15,7 @@ import (
 const withholdHalves = `version: v1
 rules:
 - name: halves-of-gpu-0
+  nodes: [node-b]
   match: device.attributes[device.driver].gpu == 0 && device.attributes[device.driver].size == "half"
   action: Withhold
 `
