@@ -13,7 +13,7 @@ CONTROL_PLANE := $(BIN)/.control-plane-$(KUBERNETES)-$(call pinned,go.etcd.io/et
 # Other binaries, or an existing cluster, make the build unnecessary.
 SERVERS := $(if $(KUBEBUILDER_ASSETS)$(SLICEKEEPER_KUBECONFIG),,control-plane)
 
-.PHONY: help demo test test-unit test-integration test-matrix test-node test-kind soak compat bench lint apidiff control-plane driver
+.PHONY: help demo test test-unit test-alerts test-integration test-matrix test-node test-kind soak compat bench lint apidiff control-plane driver
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,11 +22,14 @@ demo: $(SERVERS) driver ## Show the example driver on a real control plane. KEEP
 	@go -C $(INTEGRATION) build -o $(BIN)/demo ./cmd/demo
 	@$(BIN)/demo $(if $(KEEP),-keep)
 
-test: test-unit test-integration ## Run the unit and integration tests.
+test: test-unit test-alerts test-integration ## Run the unit, alert and integration tests.
 
 test-unit: ## Run the tests that need no server.
 	go test -race ./...
 	go -C examples/driver test ./...
+
+test-alerts: $(BIN)/promtool ## Test the Prometheus alerts. Needs promtool, or Debian's apt to fetch it.
+	$(BIN)/promtool test rules metrics/alerts_test.yaml
 
 test-integration: $(SERVERS) driver ## Run the tests on a real control plane.
 	go -C $(INTEGRATION) test -count=1 -parallel=4 -timeout=30m $(TEST_FLAGS) ./...
@@ -65,6 +68,9 @@ control-plane: $(CONTROL_PLANE) ## Build etcd and the Kubernetes servers into bi
 
 driver: ## Build the example driver into bin.
 	@go -C examples/driver build -o $(BIN)/driver .
+
+$(BIN)/promtool:
+	hack/promtool.sh $@
 
 $(CONTROL_PLANE):
 	@echo "Building etcd and Kubernetes $(KUBERNETES) into bin/. This happens once, and takes about 10 minutes on 2 cores."
