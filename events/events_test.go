@@ -148,7 +148,7 @@ func TestRulesAreReportedOnceForAllNodes(t *testing.T) {
 		require.Len(c, c.take(), nodes)
 
 		c.ClearActions()
-		c.setRules("{name: r, action: Withold}")
+		c.setRules("{name: r, action: Block}")
 		time.Sleep(spread / 2)
 		assert.Less(c, len(c.Actions()), nodes, "the nodes do not all ask at once")
 		time.Sleep(spread)

@@ -67,7 +67,8 @@ func watched(err error) news {
 		previous := s.watchErr
 		s.watchErr = err
 		// The same outage comes in ever new words, and each change runs all rules again.
-		return fmt.Sprint(previous) != fmt.Sprint(err) && !(apiclient.IsOutage(previous) && apiclient.IsOutage(err))
+		sameOutage := apiclient.IsOutage(previous) && apiclient.IsOutage(err)
+		return !sameOutage && fmt.Sprint(previous) != fmt.Sprint(err)
 	}
 }
 

@@ -5,9 +5,10 @@ package eventname
 const (
 	// Component is the source of every Event.
 	Component = "slicekeeper"
-	// DriverAnnotation is on every Event, and PoolAnnotation on those about a pool.
+	// DriverAnnotation is on every Event.
 	DriverAnnotation = "slicekeeper/driver"
-	PoolAnnotation   = "slicekeeper/pool"
+	// PoolAnnotation is on those about a pool.
+	PoolAnnotation = "slicekeeper/pool"
 )
 
 // The reasons of Events on an owner.

@@ -108,9 +108,9 @@ func (s *Survey) Findings() []Finding {
 				}
 			}
 		}
-		for i, f := range s.findings {
-			if f.Action == Withhold && len(f.Matches[pool]) == len(records) {
-				s.findings[i].Empties = append(f.Empties, pool)
+		for i := range s.findings {
+			if f := &s.findings[i]; f.Action == Withhold && len(f.Matches[pool]) == len(records) {
+				f.Empties = append(f.Empties, pool)
 			}
 		}
 	}
@@ -125,9 +125,10 @@ func (f *Finding) count(pool, device string, result outcome, err error) {
 	if result != elsewhere {
 		f.Covered++
 	}
-	if result == matched {
+	switch result {
+	case matched:
 		f.Matches[pool] = append(f.Matches[pool], device)
-	} else if result == failed {
+	case failed:
 		if f.Failed++; f.Failure == nil {
 			f.Failure = err
 		}

@@ -95,7 +95,7 @@ func TestABrokenRuleHoldsItsNodeAndIsReportedOnce(t *testing.T) {
 	rule := func(action string) map[string]string {
 		return map[string]string{"rules.yaml": fmt.Sprintf("version: v1\nrules:\n- {name: r, nodes: [%s-0], match: 'true', action: %s}", s.id, action)}
 	}
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.id, Name: s.id}, Data: rule("Withold")}
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.id, Name: s.id}, Data: rule("Block")}
 	s.create(configMap)
 
 	const nodes = 5
