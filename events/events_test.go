@@ -99,6 +99,9 @@ func (c *cluster) take() (lines []string) {
 	list, err := c.CoreV1().Events("").List(c.Context(), metav1.ListOptions{})
 	require.NoError(c, err)
 	for _, e := range list.Items {
+		if e.InvolvedObject.Kind == "ConfigMap" {
+			assert.EqualValues(c, 1, e.Count, "each version has an Event of its own")
+		}
 		lines = append(lines, fmt.Sprintf("%s %s %s %s", e.InvolvedObject.Name, e.Type, e.Reason, strings.TrimPrefix(e.Message, "d.example: ")))
 		require.NoError(c, c.CoreV1().Events(e.Namespace).Delete(c.Context(), e.Name, metav1.DeleteOptions{}))
 	}

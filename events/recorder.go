@@ -74,7 +74,8 @@ type sharingSink struct{ record.EventSink }
 func (s sharingSink) Create(event *corev1.Event) (*corev1.Event, error) {
 	if name, shared := event.Annotations[nameAnnotation]; shared {
 		event = event.DeepCopy()
-		event.Name, event.ResourceVersion = name, ""
+		// The recorder takes the same words about a newer version for a repetition.
+		event.Name, event.ResourceVersion, event.Count, event.FirstTimestamp = name, "", 1, event.LastTimestamp
 		delete(event.Annotations, nameAnnotation)
 	}
 	return s.EventSink.Create(event)
