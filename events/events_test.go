@@ -205,6 +205,7 @@ func TestAFlappingPoolSlowsDownAndItsLastStateIsRecorded(t *testing.T) {
 		}
 		assert.LessOrEqual(c, len(c.Actions()), burst+10)
 		require.Error(c, controller.UpdatePool("p", fixture.SharedPool(1, 1)))
+		time.Sleep(cooldown)
 		assert.Contains(c, strings.Join(c.take(), "\n"), "AllNodes")
 	})
 }

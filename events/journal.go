@@ -144,7 +144,7 @@ type observed interface {
 // follow records Events until ctx ends.
 func (j *journal) follow(ctx context.Context, c observed, changed <-chan struct{}, record func(topic, notice)) {
 	var due <-chan time.Time
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 			return
