@@ -5,13 +5,12 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Backup is a server's slices and resource version at one time.
 type Backup struct {
 	slices map[string]*resourceapi.ResourceSlice
-	events []metav1.WatchEvent
+	events []event
 }
 
 // Backup returns the current state.

@@ -2,93 +2,75 @@
 // behind an http.RoundTripper. It lets tests of timing run a real clientset,
 // with its rate limiter and retries, inside a synctest bubble.
 //
-// It has resource versions, preconditions, dry runs and watches, and no
-// validation. Claims about real servers are tested in test/integration.
+// It has resource versions, preconditions, dry runs and watches. What depends on
+// the release, which is validation and selectors, is left to its [Rules]. Claims
+// about real servers are tested in test/integration.
 package memserver
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"path"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/ptr"
 )
 
-var sliceResource = resourceapi.Resource("resourceslices")
-
-// Request is one request.
-type Request struct {
-	// Verb is create, update, delete, list, watch, or get for the Node.
-	Verb   string
-	DryRun bool
-	Name   string
-	// FieldSelector is that of a list or a watch. The server does not apply it.
-	FieldSelector string
-	// Slice is the body of a create or an update.
-	Slice *resourceapi.ResourceSlice
-	// Preconditions are those of a delete.
-	Preconditions metav1.Preconditions
-	At            time.Time
-
-	raw *http.Request
+// Rules are what differs between servers. They must not call the server.
+type Rules interface {
+	// Admit turns a slice into what is stored in place of old, which is nil for a create.
+	Admit(slice, old *resourceapi.ResourceSlice) error
+	// Selector returns whether a slice matches the selectors of a request.
+	Selector(fieldSelector, labelSelector string) (func(*resourceapi.ResourceSlice) bool, error)
 }
 
-// IsWrite reports whether the request tries to change something.
-func (r Request) IsWrite() bool {
-	return !r.DryRun && slices.Contains([]string{"create", "update", "delete"}, r.Verb)
+// noRules stores anything and selects everything.
+type noRules struct{}
+
+func (noRules) Admit(_, _ *resourceapi.ResourceSlice) error { return nil }
+
+func (noRules) Selector(_, _ string) (func(*resourceapi.ResourceSlice) bool, error) {
+	return everything, nil
 }
 
-// IsFullList reports whether the request is a list that is not limited to one name.
-func (r Request) IsFullList() bool {
-	_, named := fields.ParseSelectorOrDie(r.FieldSelector).RequiresExactMatch(metav1.ObjectNameField)
-	return r.Verb == "list" && !named
-}
-
-// Cancelled is closed when the client gives up.
-func (r Request) Cancelled() <-chan struct{} { return r.raw.Context().Done() }
+func everything(*resourceapi.ResourceSlice) bool { return true }
 
 // Server is safe for concurrent use.
 type Server struct {
 	mu       sync.Mutex
 	slices   map[string]*resourceapi.ResourceSlice
 	node     *corev1.Node
-	events   []metav1.WatchEvent // The resource version is the index plus two.
+	rules    Rules
+	events   []event // The resource version is the index plus two.
 	changed  chan struct{}
 	stalled  bool
 	timeouts bool
 	restores int
-	watches  []io.Closer
+	watches  []*stream
 	requests []Request
 	admit    func(Request) error
 	observe  func(watch.EventType, *resourceapi.ResourceSlice)
 }
 
-// New returns a server that has one Node, which answers to any name.
+// New returns a server without rules. It has one Node, which answers to any name.
 func New() *Server {
-	return &Server{slices: map[string]*resourceapi.ResourceSlice{}, changed: make(chan struct{}), node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{UID: "node"}}}
+	return &Server{
+		slices:  map[string]*resourceapi.ResourceSlice{},
+		node:    &corev1.Node{ObjectMeta: metav1.ObjectMeta{UID: "node"}},
+		rules:   noRules{},
+		changed: make(chan struct{}),
+	}
 }
 
 // Client returns a clientset. A negative qps turns its rate limit off.
@@ -107,6 +89,9 @@ func (s *Server) Observe(observe func(watch.EventType, *resourceapi.ResourceSlic
 	s.locked(func() { s.observe = observe })
 }
 
+// SetRules replaces the rules. Stored slices and running watches stay as they are.
+func (s *Server) SetRules(rules Rules) { s.locked(func() { s.rules = rules }) }
+
 // SetNode replaces the Node. Nil deletes it.
 func (s *Server) SetNode(node *corev1.Node) { s.locked(func() { s.node = node }) }
 
@@ -121,7 +106,7 @@ func (s *Server) TimeOutWatches() { s.locked(func() { s.timeouts = true }) }
 
 // Slices returns copies of the stored slices, in name order.
 func (s *Server) Slices() (items []resourceapi.ResourceSlice) {
-	s.locked(func() { items = s.list() })
+	s.locked(func() { items = s.list(everything) })
 	return items
 }
 
@@ -143,148 +128,39 @@ func (s *Server) RoundTrip(raw *http.Request) (*http.Response, error) {
 	if strings.Contains(raw.URL.Path, "/v1beta") {
 		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}, nil
 	}
-	r := parse(raw)
-	var admit func(Request) error
-	s.locked(func() { s.requests, admit = append(s.requests, r), s.admit })
-
-	var result runtime.Object
-	var err error
-	if admit != nil {
-		err = admit(r)
-	}
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}}}
-	if err == nil && r.Verb == "watch" {
-		response.Body = s.watch(raw)
-		return response, nil
-	} else if err == nil {
-		result, err = s.Apply(r)
-	}
+	var err error
+	response.Body, err = s.serve(raw)
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		reply := status.Status()
 		reply.APIVersion, reply.Kind = "v1", "Status"
-		result, response.StatusCode = &reply, int(reply.Code)
+		response.Body, response.StatusCode = io.NopCloser(bytes.NewReader(encode(&reply))), int(reply.Code)
 	} else if err != nil {
 		return nil, err
 	}
-	response.Body = io.NopCloser(bytes.NewReader(encode(result)))
 	return response, nil
 }
 
-func parse(raw *http.Request) Request {
-	r := Request{At: time.Now(), raw: raw, DryRun: raw.URL.Query().Has("dryRun"), Name: path.Base(raw.URL.Path)}
-	r.FieldSelector = raw.URL.Query().Get("fieldSelector")
-	switch {
-	case strings.Contains(raw.URL.Path, "/nodes/"):
-		r.Verb = "get"
-	case raw.URL.Query().Has("watch"):
-		r.Verb = "watch"
-	case raw.Method == http.MethodGet:
-		r.Verb = "list"
-	case raw.Method == http.MethodDelete:
-		var options metav1.DeleteOptions
-		utilruntime.Must(json.NewDecoder(raw.Body).Decode(&options))
-		r.Verb, r.Preconditions = "delete", ptr.Deref(options.Preconditions, metav1.Preconditions{})
-	default:
-		utilruntime.Must(json.NewDecoder(raw.Body).Decode(&r.Slice))
-		r.Verb, r.Name = map[string]string{http.MethodPost: "create", http.MethodPut: "update"}[raw.Method], r.Slice.Name
+func (s *Server) serve(raw *http.Request) (io.ReadCloser, error) {
+	r, err := parse(raw)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	return r
-}
-
-func (s *Server) apply(r Request) (runtime.Object, error) {
-	old, slice := s.slices[r.Name], r.Slice.DeepCopy()
-	if r.Verb == "update" {
-		r.Preconditions.ResourceVersion = &slice.ResourceVersion
-	}
-	switch {
-	case r.Verb == "get" && s.node == nil:
-		return nil, apierrors.NewNotFound(corev1.Resource("nodes"), r.Name)
-	case r.Verb == "get":
-		return s.node, nil
-	case r.Verb == "list":
-		return &resourceapi.ResourceSliceList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(len(s.events) + 1)}, Items: s.list()}, nil
-	case r.Verb == "create" && old != nil:
-		return nil, apierrors.NewAlreadyExists(sliceResource, r.Name)
-	case r.Verb != "create" && old == nil:
-		return nil, apierrors.NewNotFound(sliceResource, r.Name)
-	case r.Preconditions.ResourceVersion != nil && *r.Preconditions.ResourceVersion != old.ResourceVersion:
-		return nil, apierrors.NewConflict(sliceResource, r.Name, errors.New("outdated"))
-	case r.DryRun || r.Verb == "update" && equality.Semantic.DeepEqual(old, slice):
-		return slice, nil
-	}
-
-	slice = cmp.Or(slice, old.DeepCopy())
-	slice.APIVersion, slice.Kind = resourceapi.SchemeGroupVersion.String(), "ResourceSlice"
-	slice.ResourceVersion = strconv.Itoa(len(s.events) + 2)
-	slice.UID = cmp.Or(slice.UID, types.UID(fmt.Sprintf("uid-%d-%s", s.restores, slice.ResourceVersion)))
-	if s.slices[r.Name] = slice; r.Verb == "delete" {
-		delete(s.slices, r.Name)
-	}
-	eventType := map[string]watch.EventType{"create": watch.Added, "update": watch.Modified, "delete": watch.Deleted}[r.Verb]
-	s.events = append(s.events, metav1.WatchEvent{Type: string(eventType), Object: runtime.RawExtension{Raw: encode(slice)}})
-	if s.observe != nil {
-		s.observe(eventType, slice)
-	}
-	s.wake()
-	return slice, nil
-}
-
-func (s *Server) watch(raw *http.Request) io.ReadCloser {
-	version, _ := strconv.Atoi(raw.URL.Query().Get("resourceVersion"))
-	reader, writer := io.Pipe()
-	var timeout <-chan time.Time
-	s.locked(func() {
-		s.watches = append(s.watches, writer)
-		if seconds, err := strconv.Atoi(raw.URL.Query().Get("timeoutSeconds")); err == nil && s.timeouts {
-			timeout = time.After(time.Duration(seconds) * time.Second)
+	var admit func(Request) error
+	s.locked(func() { s.requests, admit = append(s.requests, r), s.admit })
+	if admit != nil {
+		if err := admit(r); err != nil {
+			return nil, err
 		}
-	})
-	go func() {
-		defer func() { _ = writer.Close() }()
-		for next := version - 1; ; {
-			var due []metav1.WatchEvent
-			var changed <-chan struct{}
-			s.locked(func() {
-				// Like a real server's, a watch from the future is silent until that has come.
-				if changed = s.changed; !s.stalled && next < len(s.events) {
-					due, next = s.events[next:], len(s.events)
-				}
-			})
-			for _, event := range due {
-				if json.NewEncoder(writer).Encode(event) != nil {
-					return
-				}
-			}
-			select {
-			case <-changed:
-			case <-timeout:
-				return
-			case <-raw.Context().Done():
-				return
-			}
-		}
-	}()
-	return reader
-}
-
-func (s *Server) breakWatches() {
-	for _, w := range s.watches {
-		_ = w.Close()
 	}
-	s.watches = nil
-}
-
-func (s *Server) list() []resourceapi.ResourceSlice {
-	var items []resourceapi.ResourceSlice
-	for _, name := range slices.Sorted(maps.Keys(s.slices)) {
-		items = append(items, *s.slices[name].DeepCopy())
+	if r.Verb == "watch" {
+		return s.watch(r)
 	}
-	return items
-}
-
-func (s *Server) wake() {
-	close(s.changed)
-	s.changed = make(chan struct{})
+	result, err := s.Apply(r)
+	if err != nil {
+		return nil, err
+	}
+	return io.NopCloser(bytes.NewReader(encode(result))), nil
 }
 
 func (s *Server) locked(f func()) {
