@@ -1,0 +1,66 @@
+// Package admission does to a ResourceSlice what the API server of a given
+// release does before it stores one: it defaults, drops and validates.
+//
+// Package validate answers another question: what no release accepts, or no
+// scheduler can use. This one is exact for one release, gaps included, and
+// test/integration holds it against real servers.
+package admission
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/release"
+)
+
+// Rules are those of one release.
+type Rules struct {
+	release.Release
+	// Nodes returns those of the cluster.
+	Nodes func() []corev1.Node
+}
+
+// Admit turns a slice into what the server would store in place of old, which is
+// nil for a create. It describes each loss of fields. The error is an API error.
+func (r Rules) Admit(slice, old *resourceapi.ResourceSlice) (losses []string, err error) {
+	now := metav1.NewTime(time.Now().Truncate(time.Second))
+	setDefaults(&slice.Spec, now)
+	losses = r.dropUnknown(&slice.Spec)
+
+	var errs field.ErrorList
+	var oldSpec *resourceapi.ResourceSliceSpec
+	if path := field.NewPath("metadata"); old == nil {
+		slice.UID, slice.CreationTimestamp, slice.Generation = "", now, 1
+		errs = apivalidation.ValidateObjectMeta(&slice.ObjectMeta, false, apivalidation.NameIsDNSSubdomain, path)
+	} else {
+		oldSpec = &old.Spec
+		slice.CreationTimestamp, slice.Generation = old.CreationTimestamp, old.Generation
+		// Gated fields are still there, so sending a dropped one again is a write.
+		if !equality.Semantic.DeepEqual(slice.Spec, old.Spec) {
+			slice.Generation++
+		}
+		errs = apivalidation.ValidateObjectMetaUpdate(&slice.ObjectMeta, &old.ObjectMeta, path)
+	}
+
+	losses = append(losses, r.dropDisabled(&slice.Spec, oldSpec)...)
+	if errs = append(errs, r.spec(&slice.Spec, oldSpec)...); len(errs) > 0 {
+		return losses, r.refusal(slice, errs, losses)
+	}
+	return losses, r.declaredFeatures(slice)
+}
+
+func setDefaults(spec *resourceapi.ResourceSliceSpec, now metav1.Time) {
+	for _, device := range spec.Devices {
+		for i := range device.Taints {
+			if device.Taints[i].TimeAdded == nil {
+				device.Taints[i].TimeAdded = new(now)
+			}
+		}
+	}
+}
