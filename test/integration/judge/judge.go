@@ -12,10 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/dynamic-resource-allocation/cel"
-	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/release"
+	"github.com/slicekeeper/slicekeeper/internal/scheduler"
 )
 
 // Pool is all slices of one pool.
@@ -102,44 +104,29 @@ func (p Pool) Usable() error {
 	if len(p) == 0 {
 		return errors.New("the pool has no slices")
 	}
-	_, err := p.allocate(resourceapi.ExactDeviceRequest{AllocationMode: resourceapi.DeviceAllocationModeAll, Selectors: selector("false")})
-	return err
+	return p.scheduler().Usable(context.Background())
 }
 
-// CanAllocate reports whether the devices can be allocated together. It finds
-// them by the serial number that package fixture gives them.
-func (p Pool) CanAllocate(devices ...string) (bool, error) {
-	var requests []resourceapi.ExactDeviceRequest
-	for _, name := range devices {
-		requests = append(requests, resourceapi.ExactDeviceRequest{
-			AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
-			Selectors: selector(fmt.Sprintf("device.attributes[device.driver].serial == 'sn-%s'", name)),
-		})
+// CanAllocate reports whether the devices can be allocated together.
+func (p Pool) CanAllocate(names ...string) (bool, error) {
+	var devices []scheduler.Device
+	for _, name := range names {
+		devices = append(devices, scheduler.Device{Driver: p[0].Spec.Driver, Pool: p[0].Spec.Pool.Name, Name: name})
 	}
-	return p.allocate(requests...)
+	_, allocation, err := p.scheduler().AllocateDevices(context.Background(), devices...)
+	return allocation != nil, err
 }
 
-func selector(expression string) []resourceapi.DeviceSelector {
-	return []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{Expression: expression}}}
-}
+// judged is the release whose scheduler judges, whatever server stored the slices.
+var judged = func() release.Release {
+	r, err := release.New("1.37", map[string]bool{"DRAListTypeAttributes": true})
+	utilruntime.Must(err)
+	return r
+}()
 
-var celCache = cel.NewCache(100, cel.Features{EnableListTypeAttributes: true})
-
-func (p Pool) allocate(requests ...resourceapi.ExactDeviceRequest) (bool, error) {
-	ctx := context.Background()
-	features := structured.Features{DeviceTaints: true, PartitionableDevices: true, DeviceBindingAndStatus: true, ListTypeAttributes: true}
-	allocator, err := structured.NewAllocator(ctx, features, structured.AllocatedState{}, AnyClass{}, splitCounters(p), celCache)
-	if err != nil {
-		return false, err
-	}
-	claim := &resourceapi.ResourceClaim{}
-	for i, request := range requests {
-		request.DeviceClassName = "any"
-		claim.Spec.Devices.Requests = append(claim.Spec.Devices.Requests, resourceapi.DeviceRequest{Name: fmt.Sprint("r", i), Exactly: &request})
-	}
+func (p Pool) scheduler() scheduler.Scheduler {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: ptr.Deref(p[0].Spec.NodeName, "node")}}
-	results, err := allocator.Allocate(ctx, node, []*resourceapi.ResourceClaim{claim})
-	return len(results) > 0, err
+	return scheduler.Scheduler{Release: judged, Node: node, Slices: splitCounters(p)}
 }
 
 // splitCounters translates the layout of Kubernetes 1.33 and 1.34, which this
@@ -152,20 +139,10 @@ func splitCounters(p Pool) Pool {
 	}
 	var halves Pool
 	for _, slice := range p {
-		devices, counters := *slice, *slice
-		devices.Spec.SharedCounters, counters.Spec.Devices, counters.Name = nil, nil, slice.Name+"-counters"
-		devices.Spec.Pool.ResourceSliceCount *= 2
-		counters.Spec.Pool.ResourceSliceCount *= 2
-		halves = append(halves, &devices, &counters)
+		halves = append(halves, scheduler.SplitCounters(slice)...)
 	}
 	return halves
 }
 
 // AnyClass finds a DeviceClass without selectors under every name.
-type AnyClass struct{}
-
-// List implements structured.DeviceClassLister.
-func (AnyClass) List() ([]*resourceapi.DeviceClass, error) { return nil, nil }
-
-// Get implements structured.DeviceClassLister.
-func (AnyClass) Get(string) (*resourceapi.DeviceClass, error) { return &resourceapi.DeviceClass{}, nil }
+type AnyClass = scheduler.AnyClass
