@@ -1,0 +1,126 @@
+package slicetest
+
+import (
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/scheduler"
+)
+
+// ErrUnschedulable is matched by the error for a claim that the node's devices cannot meet.
+var ErrUnschedulable = errors.New("the claim cannot be met")
+
+var nodeResource = corev1.SchemeGroupVersion.WithResource("nodes")
+
+// Node answers as the scheduler would for a pod on one node.
+//
+// The answers hold for the slices that are stored at that moment, and for the
+// devices in use: those of all allocated ResourceClaims in the cluster. Delete a
+// claim, or call [Node.Release], to free its devices. Outages do not affect them.
+type Node struct {
+	cluster *Cluster
+	name    string
+	kubelet *Kubelet
+}
+
+// Name returns the name of the Node.
+func (n *Node) Name() string { return n.name }
+
+// Wipe deletes the node's slices of all drivers, as a kubelet does when it starts.
+func (n *Node) Wipe() {
+	n.cluster.t.Helper()
+	selector := fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorNodeName, n.name)
+	_, err := n.cluster.server.Apply(memserver.Request{Verb: "deletecollection", FieldSelector: selector.String()})
+	n.cluster.must(err)
+}
+
+// CanAllocate reports whether one claim could get all of the devices. It cannot
+// if one is not published.
+func (n *Node) CanAllocate(devices ...string) bool {
+	n.cluster.t.Helper()
+	_, err := n.try(n.snapshot(), devices)
+	if !errors.Is(err, ErrUnschedulable) {
+		n.cluster.must(err)
+	}
+	return err == nil
+}
+
+// Use allocates the devices to a new claim and stores that, or fails the test.
+// The claim has a request for each, called request-0, request-1 and so on.
+func (n *Node) Use(devices ...string) *resourceapi.ResourceClaim {
+	n.cluster.t.Helper()
+	claim, err := n.try(n.snapshot(), devices)
+	n.cluster.must(err)
+	n.cluster.store(claim)
+	return claim
+}
+
+// Allocate allocates devices to a new claim in the default namespace, and stores
+// that. A request without a class may get any device. Other classes are read from
+// the cluster. The claim is defaulted, but not validated.
+//
+// An error matches [ErrUnschedulable] unless the attempt itself failed, as it does
+// for a selector that reads an attribute which some device lacks.
+func (n *Node) Allocate(spec resourceapi.DeviceClaim) (*resourceapi.ResourceClaim, error) {
+	n.cluster.t.Helper()
+	s, claim := n.snapshot(), newClaim(spec)
+	allocation, err := s.Allocate(n.cluster.context(), claim)
+	if err := n.verdict(s, allocation, err); err != nil {
+		return nil, err
+	}
+	claim.Status.Allocation = allocation
+	n.cluster.store(claim)
+	return claim, nil
+}
+
+// Release deletes a claim, which frees its devices.
+func (n *Node) Release(claim *resourceapi.ResourceClaim) {
+	n.cluster.t.Helper()
+	n.cluster.must(n.cluster.fake.Tracker().Delete(claimResource, claim.Namespace, claim.Name))
+}
+
+// try returns an allocated claim for the named devices.
+func (n *Node) try(s scheduler.Scheduler, names []string) (*resourceapi.ResourceClaim, error) {
+	devices, unknown, err := resolve(names, s.Devices())
+	if err != nil {
+		return nil, err
+	}
+	if len(unknown) > 0 {
+		return nil, fmt.Errorf("%w on %s: no slice has %s%s", ErrUnschedulable, s.Release, quoted(unknown), n.explain(s))
+	}
+	claim, allocation, err := s.AllocateDevices(n.cluster.context(), devices...)
+	if err := n.verdict(s, allocation, err); err != nil {
+		return nil, fmt.Errorf("allocate %s: %w", quoted(names), err)
+	}
+	claim.Status.Allocation = allocation
+	return claim, nil
+}
+
+func (n *Node) verdict(s scheduler.Scheduler, allocation *resourceapi.AllocationResult, err error) error {
+	switch {
+	case allocation != nil:
+		return nil
+	case err == nil, scheduler.IsUnusablePool(err):
+		return fmt.Errorf("%w on node %q of %s%s", ErrUnschedulable, n.name, s.Release, n.explain(s))
+	default:
+		return fmt.Errorf("the scheduler of %s fails on node %q: %w", s.Release, n.name, err)
+	}
+}
+
+// snapshot returns what the scheduler knows now.
+func (n *Node) snapshot() scheduler.Scheduler {
+	c := n.cluster
+	c.t.Helper()
+	node, err := c.fake.Tracker().Get(nodeResource, "", n.name)
+	c.must(err)
+	s := scheduler.Scheduler{Release: c.release, Node: node.(*corev1.Node), InUse: c.inUse(), Classes: classes{tracker: c.fake.Tracker()}}
+	for _, slice := range c.Slices() {
+		s.Slices = append(s.Slices, &slice)
+	}
+	return s
+}
