@@ -27,6 +27,8 @@ type Options struct {
 	// Gates override the defaults, which turn on the DRA features that the
 	// server has, up to list attributes.
 	Gates map[string]bool
+	// StockGates leaves the gates that Gates does not name as the server has them.
+	StockGates bool
 	// Flags are extra flags of the API server, without dashes.
 	Flags map[string]string
 	// Controllers adds the garbage collector and the claim controller.
@@ -48,6 +50,8 @@ type ControlPlane struct {
 	env       *envtest.Environment
 	dir       string
 	processes []*Process
+	// flags are those of the controller manager and the scheduler.
+	flags []string
 }
 
 // Root returns the repository's root directory.
@@ -58,6 +62,22 @@ func Root() string {
 
 // Assets returns the directory of the binaries: KUBEBUILDER_ASSETS, or bin.
 func Assets() string { return cmp.Or(os.Getenv("KUBEBUILDER_ASSETS"), filepath.Join(Root(), "bin")) }
+
+// emulatedVersion names the variable that makes the components emulate a version.
+const emulatedVersion = "SLICEKEEPER_EMULATED_VERSION"
+
+// Minor returns the version that the API server in assets would have or emulate: 37 for 1.37.
+func Minor(assets string) (int, error) {
+	output, err := exec.Command(filepath.Join(assets, "kube-apiserver"), "--version").Output()
+	if err != nil {
+		return 0, fmt.Errorf("%w (make control-plane builds it)", err)
+	}
+	parsed, err := version.ParseGeneric(cmp.Or(os.Getenv(emulatedVersion), strings.TrimPrefix(strings.TrimSpace(string(output)), "Kubernetes ")))
+	if err != nil {
+		return 0, err
+	}
+	return int(parsed.Minor()), nil
+}
 
 // Connect uses an existing cluster.
 func Connect(kubeconfig string) (*ControlPlane, error) {
@@ -97,7 +117,7 @@ func Start(options Options) (cp *ControlPlane, err error) {
 		}
 	}(cp)
 
-	common, err := cp.configure(Assets(), options)
+	cp.flags, err = cp.configure(Assets(), options)
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +129,12 @@ func Start(options Options) (cp *ControlPlane, err error) {
 		return nil, err
 	}
 
-	common = append(common, "--kubeconfig="+cp.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500")
+	cp.flags = append(cp.flags, "--kubeconfig="+cp.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500")
 	if options.Controllers {
-		err = cp.run("kube-controller-manager", append(common, "--controllers=garbagecollector,resourceclaim-controller,namespace"))
+		err = cp.run("kube-controller-manager", "--controllers=garbagecollector,resourceclaim-controller,namespace")
 	}
 	if options.Scheduler && err == nil {
-		err = cp.run("kube-scheduler", common)
+		err = cp.StartScheduler()
 	}
 	if err != nil {
 		return nil, err
@@ -136,19 +156,12 @@ func (cp *ControlPlane) configure(assets string, options Options) (common []stri
 	server := cp.env.ControlPlane.APIServer
 	server.Path = filepath.Join(assets, "kube-apiserver")
 	server.Args = nil //nolint:staticcheck // Start fills it in, and it would override new flags at a restart.
-	output, err := exec.Command(server.Path, "--version").Output()
-	if err != nil {
-		return nil, fmt.Errorf("%w (make control-plane builds it)", err)
-	}
-	emulated := os.Getenv("SLICEKEEPER_EMULATED_VERSION")
-	parsed, err := version.ParseGeneric(cmp.Or(emulated, strings.TrimPrefix(strings.TrimSpace(string(output)), "Kubernetes ")))
-	if err != nil {
+	if cp.Minor, err = Minor(assets); err != nil {
 		return nil, err
 	}
-	cp.Minor = int(parsed.Minor())
 
-	shared := map[string]string{"feature-gates": cp.gates(options.Gates)}
-	if emulated != "" {
+	shared := map[string]string{"feature-gates": cp.gates(options)}
+	if emulated := os.Getenv(emulatedVersion); emulated != "" {
 		shared["emulated-version"] = emulated
 	}
 	flags := map[string]string{
@@ -171,8 +184,15 @@ func (cp *ControlPlane) configure(assets string, options Options) (common []stri
 	return common, nil
 }
 
-func (cp *ControlPlane) gates(overrides map[string]bool) string {
+func (cp *ControlPlane) gates(options Options) string {
 	var gates []string
+	overrides := options.Gates
+	if options.StockGates {
+		for gate, on := range overrides {
+			gates = append(gates, fmt.Sprintf("%s=%t", gate, on))
+		}
+		return strings.Join(gates, ",")
+	}
 	for gate, minors := range map[string]struct{ from, to int }{
 		"DynamicResourceAllocation":  {32, 33},
 		"DRADeviceTaints":            {33, 99},
@@ -200,13 +220,16 @@ func (cp *ControlPlane) connect(config *rest.Config) (err error) {
 	return err
 }
 
-func (cp *ControlPlane) run(name string, args []string) error {
-	process, err := Run(filepath.Join(cp.dir, name+".log"), filepath.Join(Assets(), name), args...)
+func (cp *ControlPlane) run(name string, flags ...string) error {
+	process, err := Run(filepath.Join(cp.dir, name+".log"), filepath.Join(Assets(), name), slices.Concat(cp.flags, flags)...)
 	if err == nil {
 		cp.processes = append(cp.processes, process)
 	}
 	return err
 }
+
+// StartScheduler adds the scheduler to a control plane that was started without.
+func (cp *ControlPlane) StartScheduler() error { return cp.run("kube-scheduler") }
 
 // StopAPIServer stops only the API server. The data stays.
 func (cp *ControlPlane) StopAPIServer() error { return cp.env.ControlPlane.APIServer.Stop() }
