@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the integration tests on older servers. Those with a patch version are
 # conda-forge's builds; the others are emulated by the binaries in bin.
+# From 1.34 on, that includes the comparison of package slicetest with the server.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 [ $# -gt 0 ] || set -- 1.32.3 1.33.4 1.34.3 1.35 1.36

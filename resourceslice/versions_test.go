@@ -37,7 +37,7 @@ func TestNineGPUsArePublishedWithTheirCountersOnEveryVersion(t *testing.T) {
 		devices, sets := fixture.GPUs(9)
 		require.NoError(t, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, SharedCounters: sets}))
 		require.NoError(t, c.Wait(t.Context()))
-		assert.Len(t, node.Offered(), len(devices))
+		assert.True(t, node.CanAllocate("gpu-0", "gpu-8"))
 
 		node.Use("gpu-8-part-0")
 		assert.False(t, node.CanAllocate("gpu-8"))

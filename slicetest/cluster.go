@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/apimachinery/pkg/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
 	fakediscovery "k8s.io/client-go/discovery/fake"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
@@ -118,8 +118,8 @@ func (c *Cluster) Upgrade(version string, featureGates map[string]bool) {
 	c.fake.Discovery().(*fakediscovery.FakeDiscovery).FakedServerVersion = versionInfo(next)
 }
 
-func versionInfo(r release.Release) *version.Info {
-	return &version.Info{Major: "1", Minor: strconv.Itoa(r.Minor), GitVersion: fmt.Sprintf("v1.%d.0", r.Minor)}
+func versionInfo(r release.Release) *apiversion.Info {
+	return &apiversion.Info{Major: "1", Minor: strconv.Itoa(r.Minor), GitVersion: fmt.Sprintf("v1.%d.0", r.Minor)}
 }
 
 func (c *Cluster) nodes() []corev1.Node {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/slicekeeper/slicekeeper/internal/scheduler"
@@ -38,7 +40,10 @@ func (n *Node) WaitForOffer(devices ...string) {
 	var s scheduler.Scheduler
 	var missing, surplus []string
 	err := poll(n.cluster.context(), func() bool {
-		s = n.snapshot()
+		last := s
+		if s = n.snapshot(); sameState(last, s) {
+			return false // Asking about each device again would take the most time.
+		}
 		offered := n.offered(s)
 		wanted, unknown, err := resolve(devices, offered)
 		n.cluster.must(err)
@@ -49,6 +54,11 @@ func (n *Node) WaitForOffer(devices ...string) {
 		n.cluster.must(fmt.Errorf("node %q of %s does not offer what it should\n  missing: %s\n  unexpected: %s%s",
 			n.name, s.Release, quoted(missing), quoted(surplus), n.explain(s)))
 	}
+}
+
+func sameState(a, b scheduler.Scheduler) bool {
+	return equality.Semantic.DeepEqual(a.Node, b.Node) && equality.Semantic.DeepEqual(a.InUse, b.InUse) &&
+		slices.EqualFunc(a.Slices, b.Slices, func(a, b *resourceapi.ResourceSlice) bool { return a.ResourceVersion == b.ResourceVersion })
 }
 
 func (n *Node) offered(s scheduler.Scheduler) []scheduler.Device {
