@@ -53,12 +53,12 @@ func TestGoldenResults(t *testing.T) {
 		assert.Equal(t, want, attributeName(text), "attribute name %q", text)
 	}
 	for text, want := range map[string]string{
-		"":            "",
-		" Model é\n":  " Model é\n",
-		"a\xffb":      "a?b-ahhaeqos",
-		long("x", 64): long("x", 64),
-		long("x", 65): long("x", 55) + "-su34l7pr",
-		long("é", 33): long("é", 27) + "-62lmesxf",
+		"":                 "",
+		"Model é (rev. 2)": "Model é (rev. 2)",
+		"a\xffb":           "a?b-ahhaeqos",
+		long("x", 64):      long("x", 64),
+		long("x", 65):      long("x", 55) + "-su34l7pr",
+		long("é", 33):      long("é", 27) + "-62lmesxf",
 	} {
 		assert.Equal(t, want, legal.String(text), "string %q", text)
 	}

@@ -53,7 +53,7 @@ func TestAnInventoryFollowsAnUpgradeWithoutFreeingHardware(t *testing.T) {
 		c, err := resourceslice.StartController(t.Context(), resourceslice.Options{DriverName: driver, KubeClient: cluster.Client(), Owner: owner.Node(node.Name()), ErrorHandler: ignore})
 		require.NoError(t, err)
 		defer c.Stop()
-		devices, sets := gpu("gpu")
+		devices, sets := gpu()
 		require.NoError(t, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, SharedCounters: sets}))
 		node.WaitForOffer("gpu", "gpu-a", "gpu-b")
 		node.Use("gpu-a")

@@ -73,7 +73,8 @@ func store(t *testing.T, cluster *slicetest.Cluster, specs ...spec) {
 }
 
 // gpu returns a device, its two halves and their counters.
-func gpu(name string) ([]resourceapi.Device, []resourceapi.CounterSet) {
+func gpu() ([]resourceapi.Device, []resourceapi.CounterSet) {
+	const name = "gpu"
 	return []resourceapi.Device{fixture.Partition(name, name, 1, 2), fixture.Partition(name+"-a", name, 1, 1), fixture.Partition(name+"-b", name, 1, 1)},
 		[]resourceapi.CounterSet{fixture.CounterSet(name, 1, 2)}
 }

@@ -26,7 +26,7 @@ func mistakes() map[string]mistake {
 	for i := range 9 {
 		nine = append(nine, fixture.CounterSet(fmt.Sprint("gpu-", i), 1, 1))
 	}
-	partitions, sets := gpu("gpu")
+	partitions, sets := gpu()
 	changed := func(count int, change func(*resourceapi.Device)) resourceslice.Slice {
 		devices := fixture.Devices("gpu", count)
 		change(&devices[1])
@@ -130,7 +130,7 @@ func TestADroppedTaintExplainsAnUnexpectedOffer(t *testing.T) {
 }
 
 func TestFaultsAcrossSlicesAreExplained(t *testing.T) {
-	partitions, sets := gpu("gpu")
+	partitions, sets := gpu()
 	two, three := resourceapi.ResourcePool{ResourceSliceCount: 2}, resourceapi.ResourcePool{ResourceSliceCount: 3}
 	for message, specs := range map[string][]spec{
 		`is incomplete: generation 0 has 1 of 2 slices`:                                         {{Pool: two, Devices: partitions}},

@@ -37,7 +37,7 @@ func TestPartitionsExcludeWhatTheyOverlap(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			cluster := slicetest.New(t, slicetest.Options{Version: version, FeatureGates: withCounters})
 			node := cluster.Node()
-			devices, sets := gpu("gpu")
+			devices, sets := gpu()
 			store(t, cluster, layOut(version, devices, sets)...)
 			assert.True(t, node.CanAllocate("gpu-a", "p/gpu-b"))
 			assert.False(t, node.CanAllocate("gpu-a", "gpu"))
