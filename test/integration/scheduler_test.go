@@ -64,7 +64,9 @@ func TestTheSchedulerNeverGivesOutACardOverAHalfThatIsInUse(t *testing.T) {
 				"it is invalid": func(_ *instance, card *resourceslice.Inventory, _ switchedRules) {
 					fixture.SetString(&card.Devices[1], "model", strings.Repeat("x", 65))
 				},
-				"a rule withholds it": func(_ *instance, _ *resourceslice.Inventory, rules switchedRules) { rules <- ruleFor("left", "a rule", nil) },
+				"a rule withholds it": func(_ *instance, _ *resourceslice.Inventory, rules switchedRules) {
+					rules <- ruleFor("left", "a rule", nil)
+				},
 				"a rule fails on it": func(_ *instance, _ *resourceslice.Inventory, rules switchedRules) {
 					rules <- ruleFor("left", "", errors.New("broken"))
 				},

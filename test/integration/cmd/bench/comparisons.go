@@ -21,7 +21,7 @@ const sliceSize = 8
 
 // comparison is one row of the main table. A floor of zero is none.
 type comparison struct {
-	work, unit                  string
+	work, unit          string
 	theirs, ours, floor float64
 }
 
