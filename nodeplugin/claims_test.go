@@ -1,6 +1,7 @@
 package nodeplugin_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -69,13 +70,14 @@ func TestNoWayOfSubmittingDropsADeviceInUse(t *testing.T) {
 		submit func(*pod)
 		rest   []string
 	}{
-		"PublishResources":  {func(p *pod) { assert.NoError(p.t, p.PublishResources(p.t.Context(), *fixture.Only("n", other))) }, []string{"c"}},
-		"another pool":      {func(p *pod) { p.Update(fixture.Only("m", other)) }, []string{"c"}},
-		"no pools":          {func(p *pod) { p.Update(nil) }, nil},
-		"UpdatePool":        {func(p *pod) { assert.NoError(p.t, p.UpdatePool("n", resourceslice.Pool{})) }, nil},
-		"UpdateInventory":   {func(p *pod) { p.scan() }, nil},
-		"RemovePool":        {func(p *pod) { p.RemovePool("n") }, nil},
-		"RemovePoolsExcept": {func(p *pod) { p.RemovePoolsExcept() }, nil},
+		"PublishResources":   {func(p *pod) { assert.NoError(p.t, p.PublishResources(p.t.Context(), *fixture.Only("n", other))) }, []string{"c"}},
+		"PublishInventories": {func(p *pod) { assert.NoError(p.t, p.PublishInventories(p.t.Context(), *fixture.Only("n", other))) }, []string{"c"}},
+		"another pool":       {func(p *pod) { p.Update(fixture.Only("m", other)) }, []string{"c"}},
+		"no pools":           {func(p *pod) { p.Update(nil) }, nil},
+		"UpdatePool":         {func(p *pod) { assert.NoError(p.t, p.UpdatePool("n", resourceslice.Pool{})) }, nil},
+		"UpdateInventory":    {func(p *pod) { p.scan() }, nil},
+		"RemovePool":         {func(p *pod) { p.RemovePool("n") }, nil},
+		"RemovePoolsExcept":  {func(p *pod) { p.RemovePoolsExcept() }, nil},
 	} {
 		for when, restart := range map[string]bool{"running": false, "restarted": true} {
 			t.Run(name+"/"+when, func(t *testing.T) {
@@ -93,6 +95,24 @@ func TestNoWayOfSubmittingDropsADeviceInUse(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAPoolTooLargeForASliceStaysAnInventoryAsClaimsEnd(t *testing.T) {
+	var names []string
+	for i := range 200 {
+		names = append(names, fmt.Sprint("d", i))
+	}
+	p := newNode(t).start(keep, "a")
+	publish := func(names ...string) {
+		pool := resourceslice.Pool{Slices: []resourceslice.Slice{{Devices: inventory(names...).Devices}}}
+		require.NoError(t, p.PublishInventories(t.Context(), *fixture.Only("n", pool)))
+	}
+	publish(names...)
+	p.use("d0")
+	publish(names[1:]...)
+	assert.ElementsMatch(t, names, p.settled())
+	p.unprepare("d0")
+	assert.ElementsMatch(t, names[1:], p.settled())
 }
 
 func TestWithdrawRemovesDevicesInUseForGood(t *testing.T) {

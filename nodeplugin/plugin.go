@@ -44,9 +44,19 @@ type parts struct {
 // Helper's, it returns an error for invalid pools, while it still publishes the
 // others. That error matches kubeletplugin.ErrRecoverable.
 func (p *Plugin) PublishResources(ctx context.Context, resources resourceslice.DriverResources) error {
+	return p.publishAll(resources, inuse.FromPool, func(all resourceslice.DriverResources) error { return p.Controller.PublishResources(ctx, all) })
+}
+
+// PublishInventories is [resourceslice.Controller.PublishInventories], with the
+// errors of [Plugin.PublishResources].
+func (p Plugin) PublishInventories(ctx context.Context, resources resourceslice.DriverResources) error {
+	return p.publishAll(resources, inuse.FromMerged, func(all resourceslice.DriverResources) error { return p.Controller.PublishInventories(ctx, all) })
+}
+
+func (p *parts) publishAll(resources resourceslice.DriverResources, form func(resourceslice.Pool) inuse.Submission, submit func(resourceslice.DriverResources) error) error {
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
-	err := p.publisher.SubmitAll(resources.Pools, func(all resourceslice.DriverResources) error { return p.Controller.PublishResources(ctx, all) })
+	err := p.publisher.SubmitAll(resources.Pools, form, submit)
 	if err == nil || errors.Is(err, resourceslice.ErrStopped) {
 		return err
 	}
@@ -60,7 +70,7 @@ func (p Plugin) Update(resources *resourceslice.DriverResources) {
 	if resources == nil {
 		resources = &resourceslice.DriverResources{}
 	}
-	_ = p.publisher.SubmitAll(resources.Pools, func(all resourceslice.DriverResources) error {
+	_ = p.publisher.SubmitAll(resources.Pools, inuse.FromPool, func(all resourceslice.DriverResources) error {
 		p.Controller.Update(&all)
 		return nil
 	})

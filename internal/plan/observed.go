@@ -41,7 +41,7 @@ func Bodies(observed []*Slice) []body.Body {
 // v0.36, in the order of their names. They can be kept for as long as no slice has
 // to be added among them, since its name could not be given a place.
 func Ranked(observed []*Slice, count int) ([]*Slice, bool) {
-	if slices.ContainsFunc(observed, func(s *Slice) bool { return s.Index >= 0 && s.Index < s.Count }) {
+	if slices.ContainsFunc(observed, func(s *Slice) bool { return s.Index >= 0 && s.Index < max(s.Count, count) }) {
 		return nil, false
 	}
 	if newest := Newest(observed); len(newest) == count {

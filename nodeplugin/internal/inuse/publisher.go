@@ -64,13 +64,13 @@ func (p *Publisher) Submit(name string, given Submission) error {
 }
 
 // SubmitAll states the whole set of pools, through one of the controller's calls for that.
-func (p *Publisher) SubmitAll(given map[string]resourceslice.Pool, submit func(resourceslice.DriverResources) error) error {
+func (p *Publisher) SubmitAll(given map[string]resourceslice.Pool, form func(resourceslice.Pool) Submission, submit func(resourceslice.DriverResources) error) error {
 	p.begin()
 	defer p.end()
 	clear(p.pools)
 	all := map[string]resourceslice.Pool{}
 	for name, content := range given {
-		all[name] = p.acceptLocked(name, FromPool(content)).Pool
+		all[name] = p.acceptLocked(name, form(content)).Pool
 	}
 	for _, name := range p.keptPoolsLocked() {
 		if _, wanted := given[name]; !wanted {

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -32,6 +34,23 @@ func FromInventory(inventory resourceslice.Inventory) Submission {
 	inventory.Devices, inventory.SharedCounters = nil, nil
 	inventory.NodeSelector, inventory.Template = s.Pool.NodeSelector, *inventory.Template.DeepCopy()
 	s.Inventory = &inventory
+	return s
+}
+
+// FromMerged returns a deep copy of a pool as one inventory. A pool that cannot
+// be one is left as it is, for the controller to judge.
+func FromMerged(pool resourceslice.Pool) Submission {
+	merged, err := body.Merge(pool)
+	if err != nil || len(merged.Slices) == 0 {
+		return FromPool(pool)
+	}
+	s := FromPool(merged)
+	template := s.Pool.Slices[0]
+	template.Devices, template.SharedCounters, template.PerDeviceNodeSelection = nil, nil, nil
+	s.Inventory = &resourceslice.Inventory{
+		NodeSelector: s.Pool.NodeSelector, AllNodes: s.Pool.AllNodes, Template: template,
+		PerDeviceNodeSelection: ptr.Deref(s.Pool.Slices[0].PerDeviceNodeSelection, false),
+	}
 	return s
 }
 
