@@ -1,15 +1,20 @@
 package nodeplugin_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
+	draapi "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
@@ -40,6 +45,41 @@ func TestAClaimMayBePreparedBeforeTheFirstScan(t *testing.T) {
 
 	p = p.start(keep, "b")
 	p.use("b")
+	p.scan("a")
+	assert.Equal(t, []string{"a", "b"}, p.published())
+}
+
+func TestAClaimMayBePreparedBeforeItsOwnPoolsFirstScan(t *testing.T) {
+	p := newNode(t).start(keep, "a")
+	p.scan("a", "b")
+	p.Stop()
+
+	p = p.start(keep, "b")
+	require.NoError(t, p.UpdateInventory("other", inventory("c")))
+	p.use("b")
+	p.scan("a")
+	assert.Equal(t, []string{"a", "b", "c"}, p.published())
+}
+
+func TestPreparingFailsWhileItsDeviceCannotBeLookedUp(t *testing.T) {
+	n := newNode(t)
+	var failing atomic.Bool
+	n.client.PrependReactor("list", "resourceslices", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return failing.Load(), nil, errors.New("overloaded")
+	})
+	p := n.start(keep, "a")
+	p.scan("a", "b")
+	p.Stop()
+
+	p = p.start(keep, "b")
+	p.allocate("b", result("b"))
+	failing.Store(true)
+	_, err := draapi.NewDRAPluginClient(p.service()).NodePrepareResources(t.Context(),
+		&draapi.NodePrepareResourcesRequest{Claims: []*draapi.Claim{{Namespace: "ns", Name: "b", Uid: "b"}}})
+	require.ErrorContains(t, err, "overloaded")
+
+	failing.Store(false)
+	p.prepare("b")
 	p.scan("a")
 	assert.Equal(t, []string{"a", "b"}, p.published())
 }

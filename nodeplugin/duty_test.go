@@ -1,6 +1,8 @@
 package nodeplugin_test
 
 import (
+	"context"
+	"errors"
 	"path/filepath"
 	"testing"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/statefile"
+	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
 var singleWriter = nodeplugin.Config{SingleWriter: true}
@@ -92,6 +95,29 @@ func TestTheOlderPodWritesWhileTheNewerCannotReachTheServer(t *testing.T) {
 	cutOff.client = fake.NewClientset()
 	cutOff.answerLists(errUnreachable)
 	require.NoError(t, cutOff.start(singleWriter, "b").UpdateInventory("n", inventory("new")))
+	older.settled() // This makes it look at the other pod.
+	older.scan("older")
+	assert.Equal(t, []string{"older"}, n.published())
+}
+
+// unreadableRules is a filter that never has any.
+type unreadableRules struct{ reported chan struct{} }
+
+func (u unreadableRules) Run(ctx context.Context, update func(resourceslice.FilterFunc, error)) {
+	update(nil, errors.New("unreadable"))
+	close(u.reported)
+	<-ctx.Done()
+}
+
+func TestTheOlderPodWritesWhileTheNewerHasNoRules(t *testing.T) {
+	n := newNode(t)
+	older := n.start(singleWriter, "a")
+	older.scan("old")
+	filter := unreadableRules{make(chan struct{})}
+	n.filter = filter
+	newer := n.start(singleWriter, "b")
+	<-filter.reported
+	require.NoError(t, newer.UpdateInventory("n", inventory("new")))
 	older.settled() // This makes it look at the other pod.
 	older.scan("older")
 	assert.Equal(t, []string{"older"}, n.published())

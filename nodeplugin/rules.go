@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	resourceapi "k8s.io/api/resource/v1"
 
@@ -30,6 +31,9 @@ type rules struct {
 	ledger    health.Ledger
 	pinned    map[pinnedTaint]bool
 
+	// lacking is set once the driver's filter has failed to load any rules.
+	lacking atomic.Bool
+
 	blockedMu sync.Mutex
 	blocked   map[deviceID]bool
 }
@@ -51,6 +55,7 @@ func (r *rules) Run(ctx context.Context, update func(resourceslice.FilterFunc, e
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.update, r.driver, r.driverErr = update, driver, err
+		r.lacking.Store(driver == nil)
 		r.updateLocked()
 	}
 	if r.driverFilter != nil {

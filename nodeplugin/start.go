@@ -117,7 +117,7 @@ func (c Config) newPlugin(logger klog.Logger, driver kubeletplugin.DRAPlugin, op
 	}
 	p.publisher = inuse.NewPublisher(p.Controller, options)
 	p.rules.controller, p.rules.publisher = p.Controller, p.publisher
-	p.supervisor = &supervisor{controller: p.Controller, logger: logger, report: p.problems.add}
+	p.supervisor = &supervisor{controller: p.Controller, rules: p.rules, logger: logger, report: p.problems.add}
 	p.supervisor.registration.StaysConnected = registration.StaysConnected(options.KubeClient.CoreV1().Nodes(), options.Owner.Name)
 	if c.DeviceHealth {
 		p.health = health.NewTracker(p.publisher.Devices, p.rules.setHealth)

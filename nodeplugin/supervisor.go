@@ -21,6 +21,7 @@ var errBehindOlder = errors.New("an older pod still publishes the devices")
 
 // supervisor tells the controller whether to publish, withdraw or stand by.
 type supervisor struct {
+	rules        *rules
 	controller   *resourceslice.Controller
 	logger       klog.Logger
 	report       func(error)
@@ -85,7 +86,7 @@ func (s *supervisor) check(ctx context.Context) {
 		return
 	}
 	status := s.controller.Status()
-	able := (s.submitted.Load() || len(status.Pools) > 0) && status.Err == nil && !verdict.Withdraw && !verdict.Covered
+	able := (s.submitted.Load() || len(status.Pools) > 0) && status.Err == nil && !s.rules.lacking.Load() && !verdict.Withdraw && !verdict.Covered
 	err := s.member.Check(now, able, assume)
 	if err != nil && s.lockErr == nil {
 		s.report(err)

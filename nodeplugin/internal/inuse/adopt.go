@@ -3,12 +3,12 @@ package inuse
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -17,25 +17,41 @@ import (
 // adopt takes snapshots from what an earlier instance has published. A kubelet
 // that has waited for the plugin may call before the driver's first scan, and
 // that scan will then miss the devices.
-func (p *Publisher) adopt(ctx context.Context) {
-	p.mu.Lock()
-	submitted := len(p.pools) > 0
-	p.mu.Unlock()
-	if submitted {
-		return
+func (p *Publisher) adopt(ctx context.Context) error {
+	unknown := p.unknownPools()
+	if len(unknown) == 0 {
+		return nil
 	}
 	selector := fields.Set{resourceapi.ResourceSliceSelectorDriver: p.driver, resourceapi.ResourceSliceSelectorNodeName: p.node}
 	list, err := p.client.ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
 	if err != nil {
-		// Without the library, the pod would start all the same.
-		klog.FromContext(ctx).Error(err, "A device that is prepared before the first submission may not stay published")
-		return
+		return fmt.Errorf("look up the published devices, to keep those in use: %w", err)
 	}
+	published := p.asSubmissions(list.Items)
 	p.begin()
 	defer p.end()
-	for name, published := range p.asSubmissions(list.Items) {
-		p.file.Apply(func(l ledger) (ledger, bool) { return l.complete(name, published) })
+	for _, name := range unknown {
+		if s, found := published[name]; found {
+			p.file.Apply(func(l ledger) (ledger, bool) { return l.complete(name, s) })
+		} else {
+			p.elsewhere.Insert(name)
+		}
 	}
+	return nil
+}
+
+// unknownPools returns the pools with a held device that only their slices can describe.
+func (p *Publisher) unknownPools() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var unknown []string
+	l := p.ledgerLocked()
+	for name, devices := range l.held() {
+		if _, submitted := p.pools[name]; !submitted && !p.elsewhere.Has(name) && len(l.Snapshots[name]) < len(devices) {
+			unknown = append(unknown, name)
+		}
+	}
+	return unknown
 }
 
 func (p *Publisher) asSubmissions(items []resourceapi.ResourceSlice) map[string]Submission {

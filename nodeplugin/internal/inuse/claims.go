@@ -32,7 +32,11 @@ type follower struct {
 // PrepareResourceClaims holds the devices first, since preparing is what hides them from a scan.
 func (f follower) PrepareResourceClaims(ctx context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	failed := f.publisher.hold(claims)
-	f.publisher.adopt(ctx)
+	if err := f.publisher.adopt(ctx); err != nil && f.publisher.keep {
+		// The kubelet tries again. Going on could lose a partition, and free its counters.
+		f.publisher.release(failed)
+		return nil, err
+	}
 	results, err := f.DRAPlugin.PrepareResourceClaims(ctx, claims)
 	for uid, result := range results {
 		if err == nil && result.Err == nil {

@@ -8,6 +8,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	draclient "k8s.io/dynamic-resource-allocation/client"
 
@@ -25,6 +26,8 @@ type Publisher struct {
 	// mu orders the submissions, and guards the rest.
 	mu    sync.Mutex
 	pools map[string]pool
+	// elsewhere has the pools that a list showed not to be this node's.
+	elsewhere sets.Set[string]
 	// file is nil unless claims are followed, and keep says whether their devices stay.
 	file *statefile.File[ledger]
 	keep bool
@@ -45,7 +48,7 @@ type pool struct {
 func NewPublisher(controller *resourceslice.Controller, options resourceslice.Options) *Publisher {
 	return &Publisher{
 		controller: controller, driver: options.DriverName, node: options.Owner.Name, client: draclient.New(options.KubeClient),
-		pools: map[string]pool{},
+		pools: map[string]pool{}, elsewhere: sets.New[string](),
 	}
 }
 
