@@ -81,7 +81,7 @@ func Cut(all Inventory, published []*body.Body, options Options) ([]body.Body, e
 	if len(published) == 0 || len(all.Devices)+len(all.SharedCounters)+options.Reserve == 0 {
 		return build(all, fresh, prior{}, false), nil
 	}
-	if len(published) < ceilDiv(options.Reserve, roomy) {
+	if options.deviceSlices(published) < ceilDiv(options.Reserve, roomy) && len(published) < fresh.count {
 		published = append(slices.Clone(published), make([]*body.Body, fresh.count-len(published))...)
 	}
 
@@ -114,8 +114,21 @@ func (o Options) slicesFor(all Inventory, fresh placement) int {
 	case o.Inline:
 		return max(count, min(ceilDiv(fresh.count*o.Reserve, devices), o.Reserve))
 	default:
-		return count + ceilDiv(min(ceilDiv(sets*o.Reserve, devices), max(sets, o.Reserve)), resourceapi.ResourceSliceMaxCounterSets)
+		// The partitions of a set have to arrive in one slice, which may leave some of it unused.
+		allSets, setsPerSlice := min(ceilDiv(sets*o.Reserve, devices), max(sets, o.Reserve)), max(1, roomy/ceilDiv(devices, sets))
+		count = max(count, ceilDiv(len(all.Devices), roomy)+ceilDiv(max(0, allSets-sets), setsPerSlice))
+		return count + ceilDiv(allSets, resourceapi.ResourceSliceMaxCounterSets)
 	}
+}
+
+// deviceSlices counts the slices that can hold devices.
+func (o Options) deviceSlices(published []*body.Body) (count int) {
+	for _, b := range published {
+		if b == nil || o.Inline || len(b.CounterSets()) == 0 {
+			count++
+		}
+	}
+	return count
 }
 
 // cutSplit puts the counter sets first, and spreads the devices evenly so that

@@ -152,15 +152,23 @@ func TestWithinTheReserveOnlySlicesWithAChangeAreWritten(t *testing.T) {
 	}
 }
 
+func TestASliceOfCounterSetsIsNoRoomForDevices(t *testing.T) {
+	devices, sets := fixture.GPUs(2)
+	all := body.Spec{Devices: devices, SharedCounters: sets}
+	before := cut(t, all, nil, Options{})
+	require.Len(t, before, 2)
+	assert.Len(t, cut(t, all, before, Options{Reserve: 4 * 26}), 3)
+}
+
 func TestAReserveAddsEmptySlicesAndMovesNothing(t *testing.T) {
 	devices, sets := fixture.GPUs(4)
 	all := body.Spec{Devices: devices, SharedCounters: sets}
 	before := cut(t, all, nil, Options{})
 	after := cut(t, all, before, Options{Reserve: 16 * 26})
-	require.Len(t, after, 7+2)
+	require.Len(t, after, 8+2)
 	assert.Zero(t, changed(t, before, after[:len(before)]))
 
-	for gpus := 5; gpus <= 14; gpus++ {
+	for gpus := 5; gpus <= 16; gpus++ {
 		all.Devices, all.SharedCounters = fixture.GPUs(gpus)
 		grown, err := Cut(flat(all), after, Options{Reserve: 16 * 26})
 		require.NoError(t, err)
