@@ -61,7 +61,7 @@ func Encode(spec Spec) Body { return Body{}.Revise(spec) }
 // Revise is [Encode], but reuses what b has in the same position. If that is
 // all, it returns b.
 func (b Body) Revise(spec Spec) Body {
-	scratch := scratchBuffers.Get().(*[]byte) //nolint:errcheck // The pool holds nothing else.
+	scratch := scratchBuffers.Get().(*[]byte)
 	defer scratchBuffers.Put(scratch)
 	h, buffer := b.header, appendHeader((*scratch)[:0], spec)
 	defer func() { *scratch = buffer }()

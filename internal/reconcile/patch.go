@@ -58,7 +58,7 @@ func (p *pass) patchedGoal() (g goal, ok bool) {
 		return goal{}, false
 	}
 	g.plan, g.patched = p.plan(g.Bodies, 0), true
-	return g, !slices.ContainsFunc(g.plan.Steps(), func(s plan.Step) bool { return s.Verb != plan.Update || s.Revision != s.Old.Revision })
+	return g, !slices.ContainsFunc(g.plan.Steps(), func(s plan.Step) bool { return s.Verb != plan.Update || s.Revision != s.Old.Revision || p.setsOwner(s) })
 }
 
 // patchNews finds the bad news in the plan of a patch, which keeps each device in its place.

@@ -99,7 +99,7 @@ func (p *pass) shareMemory(bodies []body.Body) {
 		if !slice.Body.Shares(bodies[i]) && slice.Body.Identical(bodies[i]) {
 			shared := *slice
 			shared.Body, p.stored.newest[i] = bodies[i], &shared
-			p.env.View.Stored(p.turn.Name, &shared)
+			p.env.View.Share(p.turn.Name, &shared)
 		}
 	}
 	p.history.observe(p.stored.own, p.stored.newest, p.wantsNoSlice())

@@ -96,6 +96,7 @@ func TestAmountsMustSuitArithmetic(t *testing.T) {
 	t.Run("capacity", func(t *testing.T) {
 		check(t, `{allNodes: true, devices: [{name: d, capacity: {c: {value: %s}}}]}`, "d", "devices[0].capacity[c].", amounts)
 	})
+	amounts = append(amounts, verdict{"18 digits", `"999999999999999999"`, ""}, verdict{"19 digits", `"1000000000000000001"`, "value"})
 	t.Run("counter", func(t *testing.T) {
 		check(t, `{allNodes: true, sharedCounters: [{name: s, counters: {c: {value: %s}}}]}`, "", "sharedCounters[0].counters[c].", amounts)
 	})

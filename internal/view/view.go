@@ -84,8 +84,22 @@ func (v *View) Stored(pool string, slice *plan.Slice) {
 	defer v.mu.Unlock()
 	if v.isNews(pool, slice) {
 		v.set(pool, slice.Meta.Name, entry{Slice: slice})
-	} else if e := v.pools[pool][slice.Meta.Name]; e.Slice != nil && e.Meta.ResourceVersion == slice.Meta.ResourceVersion {
-		e.Slice = slice // The watch was faster, but this copy shares its content with the input.
+	} else {
+		v.share(pool, slice) // The watch was faster.
+	}
+}
+
+// Share swaps a slice for an equal copy that shares its content with the input.
+// The copy is no news: the view may have moved on, or back, since it was made.
+func (v *View) Share(pool string, slice *plan.Slice) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.share(pool, slice)
+}
+
+func (v *View) share(pool string, slice *plan.Slice) {
+	if e := v.pools[pool][slice.Meta.Name]; e.Slice != nil && e.Meta.ResourceVersion == slice.Meta.ResourceVersion {
+		e.Slice = slice
 		v.pools[pool][slice.Meta.Name] = e
 	}
 }

@@ -37,6 +37,13 @@ func (s state) items() []resourceapi.ResourceSlice {
 	return []resourceapi.ResourceSlice{*s.ResourceSlice}
 }
 
+func TestASharedCopyNeverReplacesAnotherVersion(t *testing.T) {
+	v := New(ownership.NewScope("d", nil, nil))
+	v.replace(allPools, []resourceapi.ResourceSlice{*slice(0, 2)}, "2")
+	v.Share("p", plan.Observe(slice(0, 9)))
+	assert.Equal(t, "2", v.pools["p"]["s"].Meta.ResourceVersion)
+}
+
 func TestTheViewIsNeverOlderThanOurWritesAndEndsUpCurrent(t *testing.T) {
 	for seed := range uint64(500) {
 		r := rand.New(rand.NewPCG(seed, 0))

@@ -54,7 +54,7 @@ func TestSimulation(t *testing.T) {
 				judged := simulate(t, seed)
 				if states.Add(int64(judged.states)); judged.violation != "" {
 					failures.Add(1)
-					trace := append(judged.trace[:1], judged.trace[max(1, len(judged.trace)-*traceLines):]...)
+					trace := slices.Concat(judged.trace[:1], judged.trace[max(1, len(judged.trace)-*traceLines):])
 					t.Errorf("seed %d: %s\n%s", seed, judged.violation, strings.Join(trace, "\n"))
 				}
 			}

@@ -17,16 +17,16 @@ import (
 // changes measures small changes to large inventories, each beside its yardstick.
 func (b *bench) changes() {
 	header("Work", "slicekeeper", "Compared with", "That takes", "Ratio")
-	compare := func(work string, ours float64, yardstick string, theirs float64, unit string) {
-		row(work, figure(ours, unit), yardstick, figure(theirs, unit), fmt.Sprintf("%.2f", ours/theirs))
+	compare := func(work string, ours float64, yardstick string, theirs float64) {
+		row(work, figure(ours, " ms"), yardstick, figure(theirs, " ms"), fmt.Sprintf("%.2f", ours/theirs))
 	}
-	compare("CPU for one taint among 10,000 devices", b.taintCPU(10_000, 0), "100 devices", b.taintCPU(100, 0), " ms")
-	compare("The same among 5,000, with 250 rules", b.taintCPU(5000, 250), "No rules", b.taintCPU(5000, 0), " ms")
+	compare("CPU for one taint among 10,000 devices", b.taintCPU(10_000, 0), "100 devices", b.taintCPU(100, 0))
+	compare("The same among 5,000, with 250 rules", b.taintCPU(5000, 250), "No rules", b.taintCPU(5000, 0))
 	for _, call := range []string{"SetDeviceTaint", "ClearDeviceTaint"} {
-		compare("10,000 calls of "+call, b.taintCalls(10_000, call), "1,000 calls", b.taintCalls(1000, call), " ms")
+		compare("10,000 calls of "+call, b.taintCalls(10_000, call), "1,000 calls", b.taintCalls(1000, call))
 	}
 	resubmit, encode := b.resubmitCPU()
-	compare("CPU to resubmit 10,000 devices with one changed", resubmit, "Encoding them once", encode, " ms")
+	compare("CPU to resubmit 10,000 devices with one changed", resubmit, "Encoding them once", encode)
 
 	fmt.Println()
 	header("An inventory with a reserve of 2,048 devices", "Writes", "Writes that leave it unusable")
