@@ -1,0 +1,70 @@
+package reconcile
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestWorkIsARepairOnlyIfNothingChangedOnOurSide(t *testing.T) {
+	old, changed := intent{revision: 1}, intent{revision: 2}
+	var fresh, begun, settled rivalry
+	begun.begin(old, 3)
+	settled.settle(old, 3)
+	for name, test := range map[string]struct {
+		rivalry       rivalry
+		current       intent
+		generation    int64
+		stray, repair bool
+	}{
+		"first publishing":                {rivalry: fresh, current: old, generation: 3},
+		"someone else created the pool":   {rivalry: fresh, current: old, generation: 3, stray: true, repair: true},
+		"our own unfinished work":         {rivalry: begun, current: old, generation: 3},
+		"a higher generation overtook it": {rivalry: begun, current: old, generation: 4, repair: true},
+		"what we stored is damaged":       {rivalry: settled, current: old, generation: 3, repair: true},
+		"new input":                       {rivalry: settled, current: changed, generation: 4},
+	} {
+		assert.Equal(t, test.repair, test.rivalry.isRepair(test.current, test.stray, generation(test.generation, "a")), name)
+	}
+}
+
+func TestAnotherWriterMayFinishWhileItMakesProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rivalry{generation: 1, damper: damper{limit: time.Minute}}
+		assert.Zero(t, r.finishedBy(generation(1, "a|-|-")), "ours")
+		assert.Equal(t, patience, time.Until(r.finishedBy(generation(2, "a|-|-"))))
+		time.Sleep(patience)
+		assert.Zero(t, time.Until(r.finishedBy(generation(2, "a|-|-"))), "stalled")
+		assert.Equal(t, patience, time.Until(r.finishedBy(generation(2, "a|b|-"))))
+		assert.Zero(t, r.finishedBy(generation(2, "a|b|c")), "finished")
+	})
+}
+
+func TestRepairsThatDoNotLastSlowDown(t *testing.T) {
+	for name, test := range map[string]struct {
+		deleted [][]int
+		seconds []time.Duration
+	}{
+		"changes":                 {[][]int{nil, nil, nil, nil, nil}, []time.Duration{0, 1, 4, 16, 16}},
+		"wipes":                   {[][]int{{0, 1}, {0, 1}, {0, 1}, {0, 1}, {0, 1}}, []time.Duration{0, 0, 0, 1, 4}},
+		"one wipe, seen in parts": {[][]int{{0}, {1}, {2}, {3}, {4}}, []time.Duration{0, 0, 0, 0, 0}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				d := damper{limit: 16 * time.Second}
+				for i, deleted := range test.deleted {
+					at, rival := d.due(deleted)
+					assert.Equal(t, test.seconds[i]*time.Second, max(0, time.Until(at)), "repair %d", i)
+					assert.Equal(t, test.seconds[i] > 0, rival, "repair %d", i)
+					time.Sleep(time.Until(at))
+					d.repaired(deleted)
+				}
+				time.Sleep(3 * d.limit)
+				_, rival := d.due(test.deleted[0])
+				assert.False(t, rival, "a repair that has lasted clears the suspicion")
+			})
+		})
+	}
+}
