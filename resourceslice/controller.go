@@ -18,6 +18,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/moves"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/reconcile"
+	"github.com/slicekeeper/slicekeeper/internal/rulebook"
 	"github.com/slicekeeper/slicekeeper/internal/status"
 	"github.com/slicekeeper/slicekeeper/internal/validate"
 	"github.com/slicekeeper/slicekeeper/internal/view"
@@ -34,6 +35,8 @@ type Controller struct {
 	watcher *view.Watcher
 	board   *status.Board
 	env     *reconcile.Env
+	// book is nil without a filter.
+	book *rulebook.Book
 
 	creates, updates, deletes atomic.Int64
 
@@ -66,12 +69,13 @@ func New(options Options) (*Controller, error) {
 		return nil, err
 	}
 	conditions := status.Conditions{Starting: ErrNotStarted}
+	var book *rulebook.Book
 	if options.Filter != nil {
-		conditions.NoRules = errNoRules
+		conditions.NoRules, book = errNoRules, rulebook.New()
 	}
 	c := &Controller{
 		options: options.withDefaults(), scope: options.scope(), rules: options.rules(),
-		view: view.New(options.scope()), board: status.New(conditions),
+		view: view.New(options.scope()), board: status.New(conditions), book: book,
 		listed: make(chan struct{}), idle: make(chan struct{}), done: make(chan struct{}),
 		desired: desired.New(conditions.NoRules), moves: moves.New(), reconcilers: map[string]*reconcile.Reconciler{},
 	}

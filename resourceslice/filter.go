@@ -74,25 +74,13 @@ func (c *Controller) Rules() []RuleSource {
 	return sources
 }
 
-// bookedFilter is a filter with the book that it shares with one controller.
-type bookedFilter struct {
-	Filter
-	book *rulebook.Book
-}
-
-// book is nil without a filter.
-func (c *Controller) book() *rulebook.Book {
-	booked, _ := c.options.Filter.(bookedFilter)
-	return booked.book
-}
-
 func (c *Controller) ruleReport() rulebook.Report {
-	if c.book() == nil {
+	if c.book == nil {
 		return rulebook.Report{}
 	}
 	_, pools := c.board.Snapshot()
 	maps.DeleteFunc(pools, func(_ string, pool status.Pool) bool { return pool.Removed })
-	return c.book().Report(maps.Keys(pools))
+	return c.book.Report(maps.Keys(pools))
 }
 
 func (c *Controller) runFilter(ctx context.Context, loaded func()) {
@@ -102,8 +90,8 @@ func (c *Controller) runFilter(ctx context.Context, loaded func()) {
 	}
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { c.book().LogWarnings(ctx, c.ruleReport) })
-	c.options.Filter.Run(rulebook.NewContext(ctx, c.book()), func(rules FilterFunc, err error) {
+	wg.Go(func() { c.book.LogWarnings(ctx, c.ruleReport) })
+	c.options.Filter.Run(rulebook.NewContext(ctx, c.book), func(rules FilterFunc, err error) {
 		defer loaded()
 		defer c.options.Hooks.Changed()
 		var current *screen.Rules
@@ -113,7 +101,7 @@ func (c *Controller) runFilter(ctx context.Context, loaded func()) {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.book().Adopt()
+		c.book.Adopt()
 		c.commitLocked(c.desired.SetRules(current, noRules), false)
 		c.board.Update(func(conditions *status.Conditions) { conditions.Filter, conditions.NoRules = err, noRules })
 		c.board.Report("Loading filter rules failed", filterProblem(err))

@@ -16,7 +16,6 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
-	"github.com/slicekeeper/slicekeeper/internal/rulebook"
 	"github.com/slicekeeper/slicekeeper/internal/validate"
 )
 
@@ -129,9 +128,6 @@ func (o Options) withDefaults() Options {
 	o.Owner, o.PoolNames, o.Resources = o.Owner.DeepCopy(), slices.Clone(o.PoolNames), nil
 	o.SyncDelay = ptr.To(ptr.Deref(o.SyncDelay, DefaultSyncDelay))
 	o.Hooks = o.Hooks.withDefaults()
-	if o.Filter != nil {
-		o.Filter = bookedFilter{o.Filter, rulebook.New()}
-	}
 	if o.MaxConcurrentWrites == 0 {
 		o.MaxConcurrentWrites = defaultMaxConcurrentWrites
 	}

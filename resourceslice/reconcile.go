@@ -27,7 +27,7 @@ func (c *Controller) reconcile(ctx context.Context, name string, overtaken <-cha
 		return
 	}
 	defer c.options.Hooks.Changed()
-	c.book().Passed(name, turn.Input)
+	c.book.Passed(name, turn.Input)
 
 	if result.Notice != nil {
 		c.board.Notice(name, poolProblem(name, result.Notice, true))
@@ -55,7 +55,7 @@ func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Tur
 	if c.reconcilers[name] == nil {
 		c.reconcilers[name] = reconcile.New(c.env, name)
 	}
-	pool.NoRules = cmp.Or(pool.NoRules, c.book().Holds(name))
+	pool.NoRules = cmp.Or(pool.NoRules, c.book.Holds(name))
 	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: c.board.Needs(name).BadNews}
 }
 
