@@ -54,7 +54,7 @@ type HealthReport struct {
 // its source or some of its names are malformed, or if it could not be saved.
 func (p *Plugin) ReportHealth(report HealthReport) error {
 	switch {
-	case p.health == nil:
+	case p.parts == nil || p.health == nil:
 		return errors.New("reporting health needs a plugin that was started with Config.DeviceHealth")
 	case p.supervisor.hasStopped():
 		return resourceslice.ErrStopped

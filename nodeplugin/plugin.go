@@ -19,13 +19,17 @@ import (
 //
 // Submit through the Plugin, not through its Controller field: the features of
 // [Config] go by what the Plugin has been given.
+//
+// One that is built by hand around a Controller, as for a test, passes all calls
+// on to that, and serves no kubelet.
 type Plugin struct {
 	*resourceslice.Controller
 	*parts
 }
 
 // parts is behind a pointer because a Plugin value has the controller's methods.
-// Those that stand in for them need value receivers to keep it so.
+// Those that stand in for them need value receivers to keep it so. It is nil in a
+// Plugin that Start has not made.
 type parts struct {
 	helper     *kubeletplugin.Helper
 	gate       gate
@@ -44,19 +48,20 @@ type parts struct {
 // Helper's, it returns an error for invalid pools, while it still publishes the
 // others. That error matches kubeletplugin.ErrRecoverable.
 func (p *Plugin) PublishResources(ctx context.Context, resources resourceslice.DriverResources) error {
-	return p.publishAll(resources, inuse.FromPool, func(all resourceslice.DriverResources) error { return p.Controller.PublishResources(ctx, all) })
+	if p == nil {
+		// A call of the kubelet can come between the end of Start and the assignment of its result.
+		return recoverable(resourceslice.ErrNotStarted)
+	}
+	return forDriver(p.submitAll(resources, inuse.FromPool, func(all resourceslice.DriverResources) error { return p.Controller.PublishResources(ctx, all) }))
 }
 
 // PublishInventories is [resourceslice.Controller.PublishInventories], with the
 // errors of [Plugin.PublishResources].
 func (p Plugin) PublishInventories(ctx context.Context, resources resourceslice.DriverResources) error {
-	return p.publishAll(resources, inuse.FromMerged, func(all resourceslice.DriverResources) error { return p.Controller.PublishInventories(ctx, all) })
+	return forDriver(p.submitAll(resources, inuse.FromMerged, func(all resourceslice.DriverResources) error { return p.Controller.PublishInventories(ctx, all) }))
 }
 
-func (p *parts) publishAll(resources resourceslice.DriverResources, form func(resourceslice.Pool) inuse.Submission, submit func(resourceslice.DriverResources) error) error {
-	p.supervisor.beforeSubmission()
-	defer p.devicesChanged()
-	err := p.publisher.SubmitAll(resources.Pools, form, submit)
+func forDriver(err error) error {
 	if err == nil || errors.Is(err, resourceslice.ErrStopped) {
 		return err
 	}
@@ -65,33 +70,52 @@ func (p *parts) publishAll(resources resourceslice.DriverResources, form func(re
 
 // Update is [resourceslice.Controller.Update].
 func (p Plugin) Update(resources *resourceslice.DriverResources) {
-	p.supervisor.beforeSubmission()
-	defer p.devicesChanged()
 	if resources == nil {
 		resources = &resourceslice.DriverResources{}
 	}
-	_ = p.publisher.SubmitAll(resources.Pools, inuse.FromPool, func(all resourceslice.DriverResources) error {
+	_ = p.submitAll(*resources, inuse.FromPool, func(all resourceslice.DriverResources) error {
 		p.Controller.Update(&all)
 		return nil
 	})
 }
 
-// UpdatePool is [resourceslice.Controller.UpdatePool].
-func (p Plugin) UpdatePool(name string, pool resourceslice.Pool) error {
+func (p Plugin) submitAll(resources resourceslice.DriverResources, form func(resourceslice.Pool) inuse.Submission, submit func(resourceslice.DriverResources) error) error {
+	if p.parts == nil {
+		return submit(resources)
+	}
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
-	return p.publisher.Submit(name, inuse.FromPool(pool))
+	return p.publisher.SubmitAll(resources.Pools, form, submit)
+}
+
+// UpdatePool is [resourceslice.Controller.UpdatePool].
+func (p Plugin) UpdatePool(name string, pool resourceslice.Pool) error {
+	if p.parts == nil {
+		return p.Controller.UpdatePool(name, pool)
+	}
+	return p.submit(name, inuse.FromPool(pool))
 }
 
 // UpdateInventory is [resourceslice.Controller.UpdateInventory].
 func (p Plugin) UpdateInventory(name string, inventory resourceslice.Inventory) error {
+	if p.parts == nil {
+		return p.Controller.UpdateInventory(name, inventory)
+	}
+	return p.submit(name, inuse.FromInventory(inventory))
+}
+
+func (p *parts) submit(name string, submission inuse.Submission) error {
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
-	return p.publisher.Submit(name, inuse.FromInventory(inventory))
+	return p.publisher.Submit(name, submission)
 }
 
 // RemovePool is [resourceslice.Controller.RemovePool].
 func (p Plugin) RemovePool(name string) {
+	if p.parts == nil {
+		p.Controller.RemovePool(name)
+		return
+	}
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
 	p.publisher.Remove(name)
@@ -99,6 +123,10 @@ func (p Plugin) RemovePool(name string) {
 
 // RemovePoolsExcept is [resourceslice.Controller.RemovePoolsExcept].
 func (p Plugin) RemovePoolsExcept(names ...string) {
+	if p.parts == nil {
+		p.Controller.RemovePoolsExcept(names...)
+		return
+	}
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
 	p.publisher.RemoveExcept(names)
@@ -106,7 +134,9 @@ func (p Plugin) RemovePoolsExcept(names ...string) {
 
 // Withdraw is [resourceslice.Controller.Withdraw]. It removes devices in use too.
 func (p Plugin) Withdraw(ctx context.Context) error {
-	p.publisher.Forget()
+	if p.parts != nil {
+		p.publisher.Forget()
+	}
 	return p.Controller.Withdraw(ctx)
 }
 
@@ -121,6 +151,9 @@ func (p *parts) devicesChanged() {
 // offer for lack of a registration. Under Config.SingleWriter, it waits for an
 // older pod to hand over, and does not wait for a newer pod's writes.
 func (p Plugin) Wait(ctx context.Context) error {
+	if p.parts == nil {
+		return p.Controller.Wait(ctx)
+	}
 	if p.supervisor.behindOlder() != nil {
 		// It can take its turn only once it has reached the server.
 		if err := p.Controller.Wait(ctx); err != nil {
@@ -137,12 +170,20 @@ func (p Plugin) Wait(ctx context.Context) error {
 // nil if it has not said anything yet. The kubelet does not say when it drops a
 // plugin; [Plugin.Ready] does.
 func (p *Plugin) RegistrationStatus() *registerapi.RegistrationStatus {
+	if p.parts == nil {
+		return nil
+	}
 	return p.supervisor.registration.Status()
 }
 
 // Helper returns the Helper that serves the kubelet, for its other methods. Do
 // not call its PublishResources: that would start a second, competing controller.
-func (p *Plugin) Helper() *kubeletplugin.Helper { return p.helper }
+func (p *Plugin) Helper() *kubeletplugin.Helper {
+	if p.parts == nil {
+		return nil
+	}
+	return p.helper
+}
 
 // Stop stops publishing and serving, and waits for both. The slices stay, so a
 // successor takes them over without a write.
@@ -152,7 +193,9 @@ func (p *Plugin) Stop() {
 	}
 	// In this order, devices are never restored while nothing can prepare them.
 	p.Controller.Stop()
-	p.cancel()
-	p.running.Wait()
-	p.helper.Stop()
+	if p.parts != nil {
+		p.cancel()
+		p.running.Wait()
+		p.helper.Stop()
+	}
 }

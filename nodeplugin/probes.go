@@ -18,7 +18,17 @@ var ErrNotRegistered = registration.ErrNotRegistered
 // lost its registration or is rejected, but not before it has heard from a
 // kubelet. For a pod's probe, [Plugin.ReadinessHandler] is the better fit.
 func (p Plugin) Ready(r *http.Request) error {
-	return cmp.Or(p.supervisor.registration.Verdict(time.Now()).Problem, p.Controller.Ready(r), p.supervisor.behindOlder())
+	if p.parts == nil {
+		return p.Controller.Ready(r)
+	}
+	return cmp.Or(p.verdict().Problem, p.Controller.Ready(r), p.supervisor.behindOlder())
+}
+
+func (p Plugin) verdict() registration.Verdict {
+	if p.parts == nil {
+		return registration.Verdict{}
+	}
+	return p.supervisor.registration.Verdict(time.Now())
 }
 
 // LivenessHandler answers a liveness probe. It fails once the plugin has stopped,
@@ -29,7 +39,7 @@ func (p *Plugin) LivenessHandler() http.Handler {
 		if err := p.Status().Err; errors.Is(err, resourceslice.ErrStopped) {
 			return err
 		}
-		if verdict := p.supervisor.registration.Verdict(time.Now()); verdict.Lasting {
+		if verdict := p.verdict(); verdict.Lasting {
 			return verdict.Problem
 		}
 		return nil
@@ -43,7 +53,7 @@ func (p *Plugin) LivenessHandler() http.Handler {
 // stall an update, and an update that leaves no device does not spread.
 func (p *Plugin) ReadinessHandler() http.Handler {
 	return probe(func(r *http.Request) error {
-		if verdict := p.supervisor.registration.Verdict(time.Now()); !verdict.Registered {
+		if verdict := p.verdict(); !verdict.Registered {
 			return cmp.Or(verdict.Problem, ErrNotRegistered)
 		}
 		if err := p.Controller.Ready(r); err != nil && !degradedButOffering(p.Status(), p.rules.onOffer) {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
+	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -165,4 +166,43 @@ func TestTheDriversOwnListenerIsUsed(t *testing.T) {
 func TestStartNeedsANode(t *testing.T) {
 	_, err := nodeplugin.Start(t.Context(), &driver{}, resourceslice.Options{DriverName: "d.example", KubeClient: fake.NewClientset()})
 	assert.ErrorContains(t, err, "Options.Owner")
+}
+
+func TestAPluginThatIsBuiltByHandIsItsController(t *testing.T) {
+	n := newNode(t)
+	controller, err := resourceslice.StartController(t.Context(), resourceslice.Options{DriverName: "d.example", KubeClient: n.client, Owner: owner.Node("n")})
+	require.NoError(t, err)
+	p := &pod{Plugin: &nodeplugin.Plugin{Controller: controller}, node: n}
+	only := func(device string) resourceslice.Pool {
+		return resourceslice.Pool{Slices: []resourceslice.Slice{{Devices: inventory(device).Devices}}}
+	}
+
+	assert.ErrorIs(t, p.PublishResources(t.Context(), *fixture.Only("n", only("BAD"))), kubeletplugin.ErrRecoverable)
+	p.Update(fixture.Only("n", only("a")))
+	assert.Equal(t, []string{"a"}, p.settled())
+	require.NoError(t, p.PublishInventories(t.Context(), *fixture.Only("b", only("b"))))
+	require.NoError(t, p.UpdatePool("c", only("c")))
+	p.scan("d")
+	assert.Equal(t, []string{"b", "c", "d"}, p.published())
+	p.RemovePool("b")
+	p.RemovePoolsExcept("c")
+	assert.Equal(t, []string{"c"}, p.settled())
+
+	assert.NoError(t, p.Ready(nil))
+	assert.Empty(t, ask(p.LivenessHandler()))
+	assert.Contains(t, ask(p.ReadinessHandler()), "not registered")
+	assert.Nil(t, p.Helper())
+	assert.Nil(t, p.RegistrationStatus())
+	assert.ErrorContains(t, p.ReportHealth(nodeplugin.HealthReport{}), "Config.DeviceHealth")
+
+	require.NoError(t, p.Withdraw(t.Context()))
+	assert.Empty(t, p.published())
+	p.Stop()
+	assert.ErrorIs(t, p.Wait(t.Context()), resourceslice.ErrStopped)
+	new(nodeplugin.Plugin).Stop()
+}
+
+func TestPublishingBeforeStartsResultIsAssignedFailsRecoverably(t *testing.T) {
+	var plugin *nodeplugin.Plugin
+	assert.ErrorIs(t, plugin.PublishResources(t.Context(), resourceslice.DriverResources{}), kubeletplugin.ErrRecoverable)
 }
