@@ -9,6 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -41,8 +42,8 @@ func restore(s Submission, driver string, snapshots []snapshot) Submission {
 	for _, shot := range snapshots {
 		device := *shot.Device.DeepCopy()
 		// Any other device is its claim's alone, and needs no write to keep pods away.
-		if ptr.Deref(device.AllowMultipleAllocations, false) && len(device.Taints) < resourceapi.DeviceTaintsMaxLength {
-			device.Taints = append(device.Taints, resourceapi.DeviceTaint{Key: strings.ToLower(driver) + "/missing", Effect: resourceapi.DeviceTaintEffectNoSchedule})
+		if ptr.Deref(device.AllowMultipleAllocations, false) {
+			device.Taints = withTaint(device.Taints, resourceapi.DeviceTaint{Key: strings.ToLower(driver) + "/missing", Effect: resourceapi.DeviceTaintEffectNoSchedule})
 		}
 		at, found := s.placeFor(shot, device)
 		if !found {
@@ -55,6 +56,22 @@ func restore(s Submission, driver string, snapshots []snapshot) Submission {
 		}
 	}
 	return s
+}
+
+// withTaint adds a taint. In a full list it replaces the last of the mildest, since
+// one more would make the pool invalid. Only a list in which all evict stays as it is.
+func withTaint(taints []resourceapi.DeviceTaint, taint resourceapi.DeviceTaint) []resourceapi.DeviceTaint {
+	if len(taints) < resourceapi.DeviceTaintsMaxLength {
+		return append(taints, taint)
+	}
+	for _, needed := range []func(resourceapi.DeviceTaint) bool{body.Blocks, body.Evicts} {
+		for i, old := range slices.Backward(taints) {
+			if !needed(old) {
+				return slices.Concat(taints[:i], taints[i+1:], []resourceapi.DeviceTaint{taint})
+			}
+		}
+	}
+	return taints
 }
 
 func (s *Submission) addSlice(slice resourceslice.Slice) int {

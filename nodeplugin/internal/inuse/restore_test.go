@@ -2,6 +2,7 @@ package inuse
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -120,6 +121,28 @@ func TestASharedDeviceTakesNoNewClaimsWhileItIsMissing(t *testing.T) {
 	shared.AllowMultipleAllocations = new(true)
 	taints := holding(t, cut(resourceslice.Slice{Devices: []resourceapi.Device{shared}}), "nic").restore(Submission{}).Pool.Slices[0].Devices[0].Taints
 	assert.Equal(t, []resourceapi.DeviceTaint{{Key: driver + "/missing", Effect: resourceapi.DeviceTaintEffectNoSchedule}}, taints)
+}
+
+func TestTheTaintOfAMissingDeviceTakesThePlaceOfTheMildest(t *testing.T) {
+	const none, noSchedule, noExecute = resourceapi.DeviceTaintEffectNone, resourceapi.DeviceTaintEffectNoSchedule, resourceapi.DeviceTaintEffectNoExecute
+	for _, test := range []struct {
+		first, others resourceapi.DeviceTaintEffect
+		replaced      int
+	}{{none, none, 15}, {none, noSchedule, 0}, {noSchedule, noSchedule, 15}, {noSchedule, noExecute, 0}, {noExecute, noExecute, -1}} {
+		shared := fixture.Device("nic")
+		shared.AllowMultipleAllocations = new(true)
+		for i := range resourceapi.DeviceTaintsMaxLength {
+			shared.Taints = append(shared.Taints, resourceapi.DeviceTaint{Key: fmt.Sprint("t", i), Effect: test.others})
+		}
+		shared.Taints[0].Effect = test.first
+
+		want := slices.Clone(shared.Taints)
+		if test.replaced >= 0 {
+			want = append(slices.Delete(want, test.replaced, test.replaced+1), resourceapi.DeviceTaint{Key: driver + "/missing", Effect: noSchedule})
+		}
+		restored := holding(t, cut(resourceslice.Slice{Devices: []resourceapi.Device{shared}}), "nic").restore(Submission{})
+		assert.Equal(t, want, restored.Pool.Slices[0].Devices[0].Taints, "%+v", test)
+	}
 }
 
 func TestAnInvalidDeviceKeepsItsLastGoodSnapshot(t *testing.T) {
