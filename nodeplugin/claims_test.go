@@ -155,6 +155,23 @@ func TestAPoolTooLargeForASliceStaysAnInventoryAsClaimsEnd(t *testing.T) {
 	assert.ElementsMatch(t, names[1:], p.settled())
 }
 
+func TestTheEndOfAClaimIsNoRequestForANewGeneration(t *testing.T) {
+	p := newNode(t).start(keep, "a")
+	publish := func(names ...string) {
+		pool := resourceslice.Pool{Generation: 5, Slices: []resourceslice.Slice{{Devices: inventory(names...).Devices}}}
+		require.NoError(t, p.PublishInventories(t.Context(), *fixture.Only("n", pool)))
+		p.settled()
+	}
+	publish("a", "b")
+	p.use("b")
+	publish("a")
+	p.unprepare("b")
+	p.settled()
+	writes := p.GetStats()
+	publish("a")
+	assert.Equal(t, writes, p.GetStats())
+}
+
 func TestWithdrawRemovesDevicesInUseForGood(t *testing.T) {
 	p := newNode(t).start(keep, "a")
 	p.scan("a", "b")

@@ -48,7 +48,7 @@ func FromMerged(pool resourceslice.Pool) Submission {
 	template := s.Pool.Slices[0]
 	template.Devices, template.SharedCounters, template.PerDeviceNodeSelection = nil, nil, nil
 	s.Inventory = &resourceslice.Inventory{
-		NodeSelector: s.Pool.NodeSelector, AllNodes: s.Pool.AllNodes, Template: template,
+		NodeSelector: s.Pool.NodeSelector, AllNodes: s.Pool.AllNodes, Generation: s.Pool.Generation, Template: template,
 		PerDeviceNodeSelection: ptr.Deref(s.Pool.Slices[0].PerDeviceNodeSelection, false),
 	}
 	return s
