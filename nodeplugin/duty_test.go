@@ -123,6 +123,32 @@ func TestTheOlderPodWritesWhileTheNewerHasNoRules(t *testing.T) {
 	assert.Equal(t, []string{"older"}, n.published())
 }
 
+func TestTheOlderPodWritesWhileTheNewerWaitsForItsRules(t *testing.T) {
+	n := newNode(t)
+	older := n.start(singleWriter, "a")
+	older.scan("old")
+	n.filter = make(filter, 1)
+	require.NoError(t, n.start(singleWriter, "b").UpdateInventory("n", inventory("new")))
+	older.settled() // This makes it look at the other pod.
+	older.scan("older")
+	assert.Equal(t, []string{"older"}, n.published())
+}
+
+func TestAPoolOutsideTheirSetDoesNotMakeBothPodsWrite(t *testing.T) {
+	n := newNode(t)
+	n.pools = []string{"n"}
+	older, newer := n.start(singleWriter, "a"), n.start(singleWriter, "b")
+	for _, p := range []*pod{older, newer} {
+		pool := resourceslice.Pool{AllNodes: true, Slices: []resourceslice.Slice{{Devices: inventory(p.uid).Devices}}}
+		p.Update(&resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{"n": pool, "outside": pool}})
+	}
+	for _, p := range []*pod{older, newer, older} {
+		require.ErrorContains(t, p.Wait(t.Context()), "outside") // This makes it look at the other pod.
+	}
+	assert.True(t, older.Status().StandBy)
+	n.awaitPublished("b")
+}
+
 func TestAPodIsNotReadyBeforeItsTurn(t *testing.T) {
 	p := newNode(t).start(singleWriter, "a")
 	predecessor, err := statefile.TryLock(filepath.Join(p.dir, "slicekeeper", "writer.lock"))

@@ -64,6 +64,7 @@ type node struct {
 	client *fake.Clientset
 	driver *driver
 	filter resourceslice.Filter
+	pools  []string
 }
 
 func newNode(t *testing.T) *node {
@@ -86,7 +87,7 @@ type pod struct {
 
 func (n *node) try(config nodeplugin.Config, uid string, options ...kubeletplugin.Option) (*pod, error) {
 	plugin, err := config.Start(n.t.Context(), n.driver,
-		resourceslice.Options{DriverName: "d.example", KubeClient: n.client, Owner: owner.Node("n"), Filter: n.filter},
+		resourceslice.Options{DriverName: "d.example", KubeClient: n.client, Owner: owner.Node("n"), Filter: n.filter, PoolNames: n.pools},
 		append(options, kubeletplugin.RegistrarDirectoryPath(n.dir), kubeletplugin.PluginDataDirectoryPath(n.dir), kubeletplugin.RollingUpdate(types.UID(uid)))...)
 	n.t.Cleanup(plugin.Stop)
 	return &pod{plugin, n, uid}, err

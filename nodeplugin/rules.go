@@ -31,7 +31,7 @@ type rules struct {
 	ledger    health.Ledger
 	pinned    map[pinnedTaint]bool
 
-	// lacking is set once the driver's filter has failed to load any rules.
+	// lacking is set while the driver's filter has no rules, also before it has spoken.
 	lacking atomic.Bool
 
 	blockedMu sync.Mutex
@@ -46,7 +46,9 @@ type pinnedTaint struct {
 }
 
 func newRules(driverName string, driverFilter resourceslice.Filter) *rules {
-	return &rules{driverName: driverName, driverFilter: driverFilter, blocked: map[deviceID]bool{}}
+	r := &rules{driverName: driverName, driverFilter: driverFilter, blocked: map[deviceID]bool{}}
+	r.lacking.Store(driverFilter != nil)
+	return r
 }
 
 // Run implements resourceslice.Filter.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
@@ -86,12 +88,21 @@ func (s *supervisor) check(ctx context.Context) {
 		return
 	}
 	status := s.controller.Status()
-	able := (s.submitted.Load() || len(status.Pools) > 0) && status.Err == nil && !s.rules.lacking.Load() && !verdict.Withdraw && !verdict.Covered
+	able := (s.submitted.Load() || len(status.Pools) > 0) && !stopsPublishing(status.Err) && !s.rules.lacking.Load() && !verdict.Withdraw && !verdict.Covered
 	err := s.member.Check(now, able, assume)
 	if err != nil && s.lockErr == nil {
 		s.report(err)
 	}
 	s.lockErr = err
+}
+
+// stopsPublishing judges a controller's Status.Err. Pools outside its set do not
+// stop it, and two pods that both count as unable would both write.
+func stopsPublishing(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return slices.ContainsFunc(joined.Unwrap(), stopsPublishing)
+	}
+	return err != nil && !errors.As(err, new(*field.Error)) // The cause of each InvalidError.
 }
 
 func dutyOf(verdict registration.Verdict, role succession.Role) duty.Duty {
