@@ -28,7 +28,7 @@ type history struct {
 	since time.Time
 	// asked is when the kubelet last had a reason to register the plugin.
 	asked time.Time
-	// connected is when the kubelet last registered the plugin or was connected.
+	// connected is when the kubelet last registered the plugin or counted as connected.
 	connected time.Time
 	// open is set if the last check found a connection.
 	open bool

@@ -31,7 +31,7 @@ var (
 type Monitor struct {
 	// StaysConnected tells whether the node's kubelet is sure to keep a connection
 	// to each of its plugins. It is asked only when there is none.
-	StaysConnected func(context.Context) bool
+	StaysConnected func(context.Context) (bool, error)
 
 	mu sync.Mutex
 	// Either is nil if the driver listens there itself.
@@ -163,8 +163,12 @@ func (m *Monitor) checkConnection(ctx context.Context, now time.Time) {
 		return
 	}
 	m.mu.Unlock() // Probes and the kubelet must not wait for a request.
-	shouldBe := m.StaysConnected(ctx)
+	shouldBe, err := m.StaysConnected(ctx)
 	m.mu.Lock()
+	if err != nil {
+		m.history.connected = now // The kubelet has the benefit of the doubt, until the next try.
+		return
+	}
 	if m.history.onDemand = !shouldBe; m.history.abandoned(now) {
 		m.history = m.history.lose(now, errNotConnected)
 	}

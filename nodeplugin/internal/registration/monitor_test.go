@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 )
 
@@ -29,7 +31,7 @@ func node(t *testing.T) {
 }
 
 func start(t *testing.T, pod string) *instance {
-	i := &instance{Monitor: &Monitor{StaysConnected: func(context.Context) bool { return false }}, t: t}
+	i := &instance{Monitor: &Monitor{StaysConnected: func(context.Context) (bool, error) { return false, nil }}, t: t}
 	_, serviceErr := i.listenService(t.Context(), "plugin/dra-"+pod+".sock")
 	_, registrarErr := i.listenRegistrar(t.Context(), "registry/"+pod+"-reg.sock")
 	require.NoError(t, errors.Join(serviceErr, registrarErr))
@@ -194,7 +196,7 @@ func TestARestartDoesNotPutDevicesBackOnOffer(t *testing.T) {
 func TestAKubeletThatDoesNotStayConnectedCannotPrepare(t *testing.T) {
 	node(t)
 	i := start(t, "a")
-	i.StaysConnected = func(context.Context) bool { return true }
+	i.StaysConnected = func(context.Context) (bool, error) { return true, nil }
 	conn := i.connect()
 	i.accept()
 	i.after(0)
@@ -220,11 +222,28 @@ func TestAKubeletThatDoesNotStayConnectedCannotPrepare(t *testing.T) {
 func TestAKubeletThatConnectsOnDemandIsLookedUpOnce(t *testing.T) {
 	node(t)
 	i, lookups := start(t, "a"), 0
-	i.StaysConnected = func(context.Context) bool { lookups++; return false }
+	i.StaysConnected = func(context.Context) (bool, error) { lookups++; return false, nil }
 	i.accept()
 	assert.Equal(t, fine, i.after(time.Hour))
 	assert.Equal(t, fine, i.after(time.Hour))
 	assert.Equal(t, 1, lookups)
+}
+
+func TestAnOutageDoesNotExcuseAKubeletForGood(t *testing.T) {
+	node(t)
+	i, outage := start(t, "a"), true
+	client := fake.NewClientset(&corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "n"}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.37.3"}},
+	})
+	client.PrependReactor("get", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) { return outage, nil, assert.AnError })
+	i.StaysConnected = StaysConnected(client.CoreV1().Nodes(), "n")
+	i.accept()
+	assert.Equal(t, fine, i.after(Patience))
+	assert.Equal(t, fine, i.after(Patience-1))
+	assert.Len(t, client.Actions(), 1)
+
+	outage = false
+	assert.ErrorIs(t, i.after(1).Problem, errNotConnected)
 }
 
 func TestWhichKubeletsStayConnected(t *testing.T) {
@@ -232,8 +251,11 @@ func TestWhichKubeletsStayConnected(t *testing.T) {
 		nodes := fake.NewClientset(&corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: "n"}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: version}},
 		}).CoreV1().Nodes()
-		assert.Equal(t, want, StaysConnected(nodes, "n")(t.Context()), version)
-		assert.False(t, StaysConnected(nodes, "unknown")(t.Context()))
+		for name, want := range map[string]bool{"n": want, "unknown": false} {
+			stays, err := StaysConnected(nodes, name)(t.Context())
+			require.NoError(t, err)
+			assert.Equal(t, want, stays, version)
+		}
 	}
 }
 
