@@ -41,6 +41,14 @@ func TestARejectedPluginIsOffOfferUntilItIsRegistered(t *testing.T) {
 	assert.NoError(t, p.Ready(nil))
 }
 
+func TestARejectedPluginWithdrawsAnEarlierInstancesSlices(t *testing.T) {
+	p := newNode(t).start(nodeplugin.Config{}, "a")
+	p.scan("a")
+	p.Stop()
+	p.start(nodeplugin.Config{}, "b").register("no")
+	p.awaitPublished()
+}
+
 func TestARejectedPodDoesNotWithdrawWhatItsSiblingServes(t *testing.T) {
 	n := newNode(t)
 	older, newer := n.start(nodeplugin.Config{}, "a"), n.start(nodeplugin.Config{}, "b")
@@ -142,11 +150,9 @@ func TestAPoolOutsideTheirSetDoesNotMakeBothPodsWrite(t *testing.T) {
 		pool := resourceslice.Pool{AllNodes: true, Slices: []resourceslice.Slice{{Devices: inventory(p.uid).Devices}}}
 		p.Update(&resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{"n": pool, "outside": pool}})
 	}
-	for _, p := range []*pod{older, newer, older} {
-		require.ErrorContains(t, p.Wait(t.Context()), "outside") // This makes it look at the other pod.
-	}
-	assert.True(t, older.Status().StandBy)
 	n.awaitPublished("b")
+	require.ErrorContains(t, older.Wait(t.Context()), "outside") // This makes it look at the other pod.
+	assert.True(t, older.Status().StandBy)
 }
 
 func TestAPodIsNotReadyBeforeItsTurn(t *testing.T) {

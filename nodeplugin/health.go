@@ -46,7 +46,8 @@ type HealthReport struct {
 // about which nothing is reported counts as healthy.
 //
 // A report stands until the same source reports on the same devices or counter
-// set again, or the node reboots. The devices need not have been submitted.
+// set again, or the node reboots. The devices need not have been submitted: if
+// an earlier instance has left them on offer, they are tainted there.
 // Repeating a report costs no write. The limit is 16,384 pairs of a source and
 // a device or counter set, not counting those that are healthy without a message.
 //

@@ -8,12 +8,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1alpha1"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
+	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
+	"github.com/slicekeeper/slicekeeper/slicetest"
 )
 
 var withHealth = nodeplugin.Config{DeviceHealth: true}
@@ -57,6 +60,91 @@ func TestAReportOutlastsScansAndRestarts(t *testing.T) {
 	p.report(nodeplugin.HealthStateHealthy, "b")
 	assert.Equal(t, []string{"a", "b"}, p.settled())
 	assert.Equal(t, map[string]string{"a": "HEALTHY", "b": "HEALTHY"}, p.health())
+}
+
+func TestBadNewsReachesAnEarlierInstancesSlicesBeforeTheFirstScan(t *testing.T) {
+	for name, before := range map[string]func(*pod){
+		"nothing":      func(*pod) {},
+		"another pool": func(p *pod) { require.NoError(p.t, p.UpdatePool("other", resourceslice.Pool{})) },
+		"its name":     func(p *pod) { p.RemovePoolsExcept("n") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newNode(t).start(withHealth, "a")
+			scan := inventory("a", "b")
+			scan.Devices = append(scan.Devices, fixture.Partition("part", "gpu", 1, 1))
+			scan.SharedCounters = []resourceapi.CounterSet{fixture.CounterSet("gpu", 1, 1)}
+			require.NoError(t, p.UpdateInventory("n", scan))
+			p.settled()
+			p.Stop()
+
+			p = p.start(withHealth, "b")
+			before(p)
+			p.report(nodeplugin.HealthStateUnhealthy, "b")
+			require.NoError(t, p.ReportHealth(nodeplugin.HealthReport{Pool: "n", CounterSet: "gpu", Source: "bus", State: nodeplugin.HealthStateFatal}))
+			assert.Equal(t, []string{"a", "b health.d.example/ecc", "part health.d.example/bus"}, p.settled())
+			assert.NotContains(t, p.Status().Pools, "n")
+
+			p.report(nodeplugin.HealthStateHealthy, "b")
+			require.NoError(t, p.UpdateInventory("n", scan))
+			assert.Equal(t, []string{"a", "b", "part health.d.example/bus"}, p.settled())
+			assert.Empty(t, p.driver.errs)
+		})
+	}
+}
+
+func TestBadNewsBeforeTheFirstScanFreesNoCounter(t *testing.T) {
+	for _, version := range []string{"1.34", "1.37"} {
+		t.Run(version, func(t *testing.T) {
+			// 1.34 drops taints.
+			cluster := slicetest.New(t, slicetest.Options{Version: version, FeatureGates: map[string]bool{"DRAPartitionableDevices": true}})
+			node := cluster.Node()
+			start := func() *nodeplugin.Plugin {
+				plugin, err := withHealth.Start(t.Context(), &driver{},
+					resourceslice.Options{DriverName: "d.example", KubeClient: cluster.Client(), Owner: owner.Node(node.Name())},
+					kubeletplugin.RegistrarDirectoryPath(node.Kubelet().Dir()), kubeletplugin.PluginDataDirectoryPath(node.Kubelet().Dir()))
+				require.NoError(t, err)
+				t.Cleanup(plugin.Stop)
+				return plugin
+			}
+			plugin := start()
+			require.NoError(t, plugin.UpdateInventory("n", resourceslice.Inventory{
+				Devices:        []resourceapi.Device{fixture.Partition("used", "gpu", 1, 1), fixture.Partition("overlap", "gpu", 1, 1), fixture.Device("sick"), fixture.Device("well")},
+				SharedCounters: []resourceapi.CounterSet{fixture.CounterSet("gpu", 1, 1)},
+			}))
+			require.NoError(t, plugin.Wait(t.Context()))
+			node.Use("used")
+			plugin.Stop()
+
+			plugin = start()
+			require.NoError(t, plugin.ReportHealth(nodeplugin.HealthReport{Pool: "n", Devices: []string{"used", "sick"}, Source: "ecc", State: nodeplugin.HealthStateUnhealthy}))
+			require.NoError(t, plugin.Wait(t.Context()))
+			assert.False(t, node.CanAllocate("sick"))
+			assert.False(t, node.CanAllocate("overlap"))
+			assert.True(t, node.CanAllocate("well"))
+		})
+	}
+}
+
+func TestARestartWritesOnlyTheTaintsThatAreLacking(t *testing.T) {
+	n := newNode(t)
+	p := n.start(withHealth, "a")
+	require.NoError(t, p.UpdatePool("n", fixture.Pool(1, resourceapi.ResourceSliceMaxDevices)))
+	p.settled()
+	p.Controller.Stop()
+	p.report(nodeplugin.HealthStateUnhealthy, "s0-7")
+	p.Stop()
+	require.Contains(t, n.published(), "s0-7")
+
+	p = n.start(withHealth, "b")
+	assert.Contains(t, p.settled(), "s0-7 health.d.example/ecc")
+	assert.Len(t, n.published(), resourceapi.ResourceSliceMaxDevices, "the slice was too full for a taint")
+	p.Stop()
+
+	n.client.ClearActions()
+	n.start(withHealth, "c").settled()
+	for _, action := range n.client.Actions() {
+		assert.Contains(t, []string{"get", "list", "watch"}, action.GetVerb())
+	}
 }
 
 func TestAPodHearsOfACounterSetThatHasVanished(t *testing.T) {

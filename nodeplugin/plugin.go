@@ -8,6 +8,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
+	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/caretaker"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/inuse"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -37,6 +38,7 @@ type parts struct {
 	rules      *rules
 	publisher  *inuse.Publisher
 	supervisor *supervisor
+	caretaker  *caretaker.Caretaker
 	// health is nil without Config.DeviceHealth.
 	health *health.Tracker
 
@@ -83,6 +85,7 @@ func (p Plugin) submitAll(resources resourceslice.DriverResources, form func(res
 	if p.parts == nil {
 		return submit(resources)
 	}
+	p.caretaker.ReleaseAllBut()
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
 	return p.publisher.SubmitAll(resources.Pools, form, submit)
@@ -105,6 +108,7 @@ func (p Plugin) UpdateInventory(name string, inventory resourceslice.Inventory) 
 }
 
 func (p *parts) submit(name string, submission inuse.Submission) error {
+	p.caretaker.Release(name)
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
 	return p.publisher.Submit(name, submission)
@@ -116,6 +120,7 @@ func (p Plugin) RemovePool(name string) {
 		p.Controller.RemovePool(name)
 		return
 	}
+	p.caretaker.Release(name)
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
 	p.publisher.Remove(name)
@@ -127,6 +132,7 @@ func (p Plugin) RemovePoolsExcept(names ...string) {
 		p.Controller.RemovePoolsExcept(names...)
 		return
 	}
+	p.caretaker.ReleaseAllBut(names...)
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()
 	p.publisher.RemoveExcept(names)
@@ -135,6 +141,7 @@ func (p Plugin) RemovePoolsExcept(names ...string) {
 // Withdraw is [resourceslice.Controller.Withdraw]. It removes devices in use too.
 func (p Plugin) Withdraw(ctx context.Context) error {
 	if p.parts != nil {
+		p.caretaker.ReleaseAllBut()
 		p.publisher.Forget()
 	}
 	return p.Controller.Withdraw(ctx)
@@ -163,7 +170,10 @@ func (p Plugin) Wait(ctx context.Context) error {
 	if err := p.supervisor.awaitTurn(ctx); err != nil {
 		return err
 	}
-	return p.Controller.Wait(ctx)
+	if err := p.Controller.Wait(ctx); err != nil {
+		return err
+	}
+	return p.caretaker.Wait(ctx)
 }
 
 // RegistrationStatus returns what the kubelet said about the registration, or

@@ -91,9 +91,7 @@ func (r *rules) updateLocked() {
 	}
 	r.update(func(ctx context.Context, pool string, device *resourceapi.Device) (string, error) {
 		reason, err := driver(ctx, pool, device)
-		for _, taint := range ledger.Taints(r.driverName, pool, device) {
-			device.Taints = append(slices.DeleteFunc(device.Taints, func(t resourceapi.DeviceTaint) bool { return t.Key == taint.Key }), taint)
-		}
+		ledger.Taint(r.driverName, pool, device)
 		r.setBlocked(deviceID{pool, device.Name}, slices.ContainsFunc(device.Taints, blocks))
 		return reason, err
 	}, r.driverErr)

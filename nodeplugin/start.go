@@ -15,6 +15,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/caretaker"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/inuse"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/registration"
@@ -58,7 +59,8 @@ func Start(ctx context.Context, driver kubeletplugin.DRAPlugin, options resource
 }
 
 // Start starts the controller and serves the kubelet, until ctx ends or Stop is
-// called. The node's slices stay as they are until the driver submits its own.
+// called. The node's slices stay as they are until the driver submits its own,
+// unless a device is reported sick or the plugin cannot register.
 //
 // It fails if it may not list the slices. It waits a second for that answer,
 // during which nothing calls the driver. If the server is unreachable, it
@@ -117,10 +119,14 @@ func (c Config) newPlugin(logger klog.Logger, driver kubeletplugin.DRAPlugin, op
 	}
 	p.publisher = inuse.NewPublisher(p.Controller, options)
 	p.rules.controller, p.rules.publisher = p.Controller, p.publisher
-	p.supervisor = &supervisor{controller: p.Controller, rules: p.rules, logger: logger, report: p.problems.add}
+	p.caretaker = caretaker.New(p.Controller, options)
+	p.supervisor = &supervisor{controller: p.Controller, caretaker: p.caretaker, rules: p.rules, logger: logger, report: p.problems.add}
 	p.supervisor.registration.StaysConnected = registration.StaysConnected(options.KubeClient.CoreV1().Nodes(), options.Owner.Name)
 	if c.DeviceHealth {
-		p.health = health.NewTracker(p.publisher.Devices, p.rules.setHealth)
+		p.health = health.NewTracker(p.publisher.Devices, func(ledger health.Ledger) {
+			p.rules.setHealth(ledger)
+			p.caretaker.SetHealth(ledger)
+		})
 	}
 	return p, nil
 }
@@ -173,6 +179,7 @@ func (c Config) serve(ctx context.Context, p *Plugin, driver kubeletplugin.DRAPl
 	}
 	p.supervisor.check(ctx)
 	p.running.Go(func() { p.supervisor.run(ctx) })
+	p.running.Go(func() { p.caretaker.Run(ctx) })
 	p.running.Go(func() { p.problems.run(ctx) })
 	return nil
 }

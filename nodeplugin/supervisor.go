@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/caretaker"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/registration"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/succession"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -25,6 +26,7 @@ var errBehindOlder = errors.New("an older pod still publishes the devices")
 type supervisor struct {
 	rules        *rules
 	controller   *resourceslice.Controller
+	caretaker    *caretaker.Caretaker
 	logger       klog.Logger
 	report       func(error)
 	registration registration.Monitor
@@ -47,6 +49,7 @@ func (s *supervisor) run(ctx context.Context) {
 	s.controller.Stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.caretaker.SetDuty(duty.Duty{StandBy: true})
 	if s.stopped = true; s.member != nil {
 		s.member.Leave()
 	}
@@ -79,6 +82,7 @@ func (s *supervisor) check(ctx context.Context) {
 		}
 		s.role = role
 		next := dutyOf(verdict, role)
+		s.caretaker.SetDuty(next)
 		if s.duty.set(next); newlyWithdrawn && next.StandBy {
 			s.report(verdict.Problem) // Otherwise the controller does.
 		}

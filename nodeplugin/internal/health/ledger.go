@@ -166,3 +166,10 @@ func (l Ledger) Taints(driver, pool string, device *resourceapi.Device) []resour
 	}
 	return taints
 }
+
+// Taint gives a device its [Ledger.Taints], in place of any with the same keys.
+func (l Ledger) Taint(driver, pool string, device *resourceapi.Device) {
+	for _, taint := range l.Taints(driver, pool, device) {
+		device.Taints = append(slices.DeleteFunc(device.Taints, func(t resourceapi.DeviceTaint) bool { return t.Key == taint.Key }), taint)
+	}
+}
