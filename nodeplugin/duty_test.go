@@ -41,6 +41,14 @@ func TestARejectedPluginIsOffOfferUntilItIsRegistered(t *testing.T) {
 	assert.NoError(t, p.Ready(nil))
 }
 
+func TestARejectedPluginWithdrawsAnEarlierInstancesSlices(t *testing.T) {
+	p := newNode(t).start(nodeplugin.Config{}, "a")
+	p.scan("a")
+	p.Stop()
+	p.start(nodeplugin.Config{}, "b").register("no")
+	p.awaitPublished()
+}
+
 func TestARejectedPodDoesNotWithdrawWhatItsSiblingServes(t *testing.T) {
 	n := newNode(t)
 	older, newer := n.start(nodeplugin.Config{}, "a"), n.start(nodeplugin.Config{}, "b")
@@ -121,6 +129,30 @@ func TestTheOlderPodWritesWhileTheNewerHasNoRules(t *testing.T) {
 	older.settled() // This makes it look at the other pod.
 	older.scan("older")
 	assert.Equal(t, []string{"older"}, n.published())
+}
+
+func TestTheOlderPodWritesWhileTheNewerWaitsForItsRules(t *testing.T) {
+	n := newNode(t)
+	older := n.start(singleWriter, "a")
+	older.scan("old")
+	n.filter = make(filter, 1)
+	require.NoError(t, n.start(singleWriter, "b").UpdateInventory("n", inventory("new")))
+	older.settled() // This makes it look at the other pod.
+	older.scan("older")
+	assert.Equal(t, []string{"older"}, n.published())
+}
+
+func TestAPoolOutsideTheirSetDoesNotMakeBothPodsWrite(t *testing.T) {
+	n := newNode(t)
+	n.pools = []string{"n"}
+	older, newer := n.start(singleWriter, "a"), n.start(singleWriter, "b")
+	for _, p := range []*pod{older, newer} {
+		pool := resourceslice.Pool{AllNodes: true, Slices: []resourceslice.Slice{{Devices: inventory(p.uid).Devices}}}
+		p.Update(&resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{"n": pool, "outside": pool}})
+	}
+	n.awaitPublished("b")
+	require.ErrorContains(t, older.Wait(t.Context()), "outside") // This makes it look at the other pod.
+	assert.True(t, older.Status().StandBy)
 }
 
 func TestAPodIsNotReadyBeforeItsTurn(t *testing.T) {

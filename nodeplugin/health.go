@@ -46,7 +46,8 @@ type HealthReport struct {
 // about which nothing is reported counts as healthy.
 //
 // A report stands until the same source reports on the same devices or counter
-// set again, or the node reboots. The devices need not have been submitted.
+// set again, or the node reboots. The devices need not have been submitted: if
+// an earlier instance has left them on offer, they are tainted there.
 // Repeating a report costs no write. The limit is 16,384 pairs of a source and
 // a device or counter set, not counting those that are healthy without a message.
 //
@@ -54,7 +55,7 @@ type HealthReport struct {
 // its source or some of its names are malformed, or if it could not be saved.
 func (p *Plugin) ReportHealth(report HealthReport) error {
 	switch {
-	case p.health == nil:
+	case p.parts == nil || p.health == nil:
 		return errors.New("reporting health needs a plugin that was started with Config.DeviceHealth")
 	case p.supervisor.hasStopped():
 		return resourceslice.ErrStopped

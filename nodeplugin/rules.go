@@ -31,7 +31,7 @@ type rules struct {
 	ledger    health.Ledger
 	pinned    map[pinnedTaint]bool
 
-	// lacking is set once the driver's filter has failed to load any rules.
+	// lacking is set while the driver's filter has no rules, also before it has spoken.
 	lacking atomic.Bool
 
 	blockedMu sync.Mutex
@@ -46,7 +46,9 @@ type pinnedTaint struct {
 }
 
 func newRules(driverName string, driverFilter resourceslice.Filter) *rules {
-	return &rules{driverName: driverName, driverFilter: driverFilter, blocked: map[deviceID]bool{}}
+	r := &rules{driverName: driverName, driverFilter: driverFilter, blocked: map[deviceID]bool{}}
+	r.lacking.Store(driverFilter != nil)
+	return r
 }
 
 // Run implements resourceslice.Filter.
@@ -89,9 +91,7 @@ func (r *rules) updateLocked() {
 	}
 	r.update(func(ctx context.Context, pool string, device *resourceapi.Device) (string, error) {
 		reason, err := driver(ctx, pool, device)
-		for _, taint := range ledger.Taints(r.driverName, pool, device) {
-			device.Taints = append(slices.DeleteFunc(device.Taints, func(t resourceapi.DeviceTaint) bool { return t.Key == taint.Key }), taint)
-		}
+		ledger.Taint(r.driverName, pool, device)
 		r.setBlocked(deviceID{pool, device.Name}, slices.ContainsFunc(device.Taints, blocks))
 		return reason, err
 	}, r.driverErr)

@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/caretaker"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/registration"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/succession"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -23,6 +26,7 @@ var errBehindOlder = errors.New("an older pod still publishes the devices")
 type supervisor struct {
 	rules        *rules
 	controller   *resourceslice.Controller
+	caretaker    *caretaker.Caretaker
 	logger       klog.Logger
 	report       func(error)
 	registration registration.Monitor
@@ -45,6 +49,7 @@ func (s *supervisor) run(ctx context.Context) {
 	s.controller.Stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.caretaker.SetDuty(duty.Duty{StandBy: true})
 	if s.stopped = true; s.member != nil {
 		s.member.Leave()
 	}
@@ -77,6 +82,7 @@ func (s *supervisor) check(ctx context.Context) {
 		}
 		s.role = role
 		next := dutyOf(verdict, role)
+		s.caretaker.SetDuty(next)
 		if s.duty.set(next); newlyWithdrawn && next.StandBy {
 			s.report(verdict.Problem) // Otherwise the controller does.
 		}
@@ -86,12 +92,21 @@ func (s *supervisor) check(ctx context.Context) {
 		return
 	}
 	status := s.controller.Status()
-	able := (s.submitted.Load() || len(status.Pools) > 0) && status.Err == nil && !s.rules.lacking.Load() && !verdict.Withdraw && !verdict.Covered
+	able := (s.submitted.Load() || len(status.Pools) > 0) && !stopsPublishing(status.Err) && !s.rules.lacking.Load() && !verdict.Withdraw && !verdict.Covered
 	err := s.member.Check(now, able, assume)
 	if err != nil && s.lockErr == nil {
 		s.report(err)
 	}
 	s.lockErr = err
+}
+
+// stopsPublishing judges a controller's Status.Err. Pools outside its set do not
+// stop it, and two pods that both count as unable would both write.
+func stopsPublishing(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return slices.ContainsFunc(joined.Unwrap(), stopsPublishing)
+	}
+	return err != nil && !errors.As(err, new(*field.Error)) // The cause of each InvalidError.
 }
 
 func dutyOf(verdict registration.Verdict, role succession.Role) duty.Duty {
