@@ -69,21 +69,108 @@ func TestBadNewsOvertakesABacklogAndStaysUrgentAfterAFailure(t *testing.T) {
 	}
 }
 
-func TestBadNewsIsUrgentAtTheStart(t *testing.T) {
+// withholding is a filter that withholds devices of the last model that it was sent.
+type withholding chan string
+
+func (models withholding) Run(ctx context.Context, update func(resourceslice.FilterFunc, error)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case model := <-models:
+			update(func(_ context.Context, _ string, device *resourceapi.Device) (string, error) {
+				return map[string]string{model: "a rule"}[*device.Attributes["model"].StringValue], nil
+			}, nil)
+		}
+	}
+}
+
+func TestWhatARuleWithholdsOvertakesABacklog(t *testing.T) {
+	// Each step is a rule, a model for the device "a", or the backlog.
+	for name, steps := range map[string][]string{
+		"a new rule":                         {"rule none", "model old", "backlog", "rule old"},
+		"a rule matches the first input":     {"rule old", "backlog", "model old"},
+		"a rule matches a changed attribute": {"rule bad", "model old", "backlog", "model bad"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				submit := func(c *resourceslice.Controller, model string) {
+					pool := sketch("a b")
+					fixture.SetString(&pool.Slices[0].Devices[0], "model", model)
+					require.NoError(w, c.UpdatePool("p", pool))
+					w.pass(time.Millisecond)
+				}
+				earlier := w.start(resourceslice.Options{})
+				submit(earlier, "old")
+				earlier.Stop()
+
+				rule := make(withholding)
+				c := w.start(resourceslice.Options{KubeClient: w.Client(5, 10), Filter: rule})
+				for _, step := range steps {
+					require.Equal(w, []string{"a", "b"}, w.offered("p"))
+					switch kind, value, _ := strings.Cut(step, " "); kind {
+					case "rule":
+						rule <- value
+					case "model":
+						submit(c, value)
+					default:
+						w.backlog(c)
+					}
+				}
+				w.pass(promptly)
+				assert.Equal(w, []string{"b"}, w.offered("p"))
+			})
+		})
+	}
+}
+
+func TestInputThatRulesHaveYetToSeeCancelsNoRequest(t *testing.T) {
 	simulate(t, func(w *world) {
-		pools := map[string]resourceslice.Pool{"z": sketch("a b")}
-		for i := range 100 {
-			pools[fmt.Sprint("changed-", i)] = sketch("x")
+		rule := make(withholding)
+		c := w.start(resourceslice.Options{Filter: rule, Resources: fixture.Only("p", sketch("a"))})
+		rule <- "none"
+		require.NoError(w, c.Wait(w.Context()))
+		w.Admit(func(r memserver.Request) error {
+			select {
+			case <-time.After(10 * time.Second):
+				return nil
+			case <-r.Cancelled():
+				assert.Fail(w, "a request was cancelled")
+				return errBroken
+			}
+		})
+		for i := range 60 {
+			pool := sketch("a")
+			fixture.SetString(&pool.Slices[0].Devices[0], "model", fmt.Sprint("model-", i))
+			require.NoError(w, c.UpdatePool("p", pool))
+			w.pass(time.Second)
 		}
-		w.start(resourceslice.Options{Resources: set(pools)}).Stop()
-		for i := range 100 {
-			pools[fmt.Sprint("changed-", i)], pools[fmt.Sprint("new-", i)] = sketch("x+"), sketch("y")
-		}
-		pools["z"] = sketch("a! b")
-		w.start(resourceslice.Options{KubeClient: w.Client(5, 10), Resources: set(pools)})
-		w.pass(promptly)
-		assert.Equal(w, []string{"b"}, w.offered("z"))
+		require.NoError(w, c.Wait(w.Context()))
+		assert.Equal(w, "model-59", *w.devices("p")[0].Attributes["model"].StringValue)
 	})
+}
+
+func TestBadNewsIsUrgentAtTheStart(t *testing.T) {
+	for name, send := range badNews {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				pools := map[string]resourceslice.Pool{"p": sketch("a b")}
+				for i := range 100 {
+					pools[fmt.Sprint("changed-", i)] = sketch("x")
+				}
+				w.start(resourceslice.Options{Resources: set(pools)}).Stop()
+				for i := range 100 {
+					pools[fmt.Sprint("changed-", i)], pools[fmt.Sprint("new-", i)] = sketch("x+"), sketch("y")
+				}
+				c, err := resourceslice.New(w.complete(resourceslice.Options{KubeClient: w.Client(5, 10), Resources: set(pools)}))
+				require.NoError(w, err)
+				require.NoError(w, send(c))
+				go func() { assert.NoError(w, c.Start(w.Context())) }()
+				w.pass(promptly)
+				assert.NotContains(w, w.offered("p"), "a")
+			})
+		})
+	}
 }
 
 func TestBadNewsDoesNotWaitForALongChange(t *testing.T) {

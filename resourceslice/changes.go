@@ -28,6 +28,7 @@ func (c *Controller) commitLocked(changes []desired.Change, returned bool, spare
 		if c.queue != nil && (change.Before != change.After || change.After == nil) {
 			move, badNews := c.compareLocked(change)
 			moved, s.BadNews = append(moved, move), s.BadNews || badNews
+			s.Unscreened = change.Before != nil && c.book != nil
 		}
 		c.board.Revised(change.Pool, s)
 	}

@@ -151,7 +151,7 @@ func (c *Controller) Start(ctx context.Context) error {
 	})
 	work.Go(func() {
 		if await(ctx, c.listed) && await(ctx, filterLoaded) && await(ctx, dutyKnown) {
-			c.queue.Run(ctx, func(pool string, overtaken <-chan struct{}) { c.reconcile(ctx, pool, overtaken) })
+			c.queue.Run(ctx, func(pool string, signals workqueue.Signals) { c.reconcile(ctx, pool, signals) })
 		}
 	})
 	err := c.watcher.Run(ctx)

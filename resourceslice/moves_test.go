@@ -68,6 +68,32 @@ func TestRacksThatShareNamesDoNotWaitForAFailingOne(t *testing.T) {
 	})
 }
 
+func TestADeviceThatNeverLeftItsPoolDoesNotWaitToArrive(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.start(resourceslice.Options{Resources: sketches("rack-1", "a link", "rack-2", "b link")})
+		busy := apierrors.NewTooManyRequests("busy", 0)
+		w.failWrites("", busy)
+		c.Update(sketches("rack-1", "a link", "rack-2", "b"))
+		w.pass(time.Second)
+		c.Update(sketches("rack-1", "a", "rack-2", "b link"))
+		w.failWrites("rack-1", busy)
+		w.pass(promptly)
+		assert.Equal(w, []string{"b", "link"}, w.offered("rack-2"))
+		assert.NoError(w, c.Status().Pools["rack-2"].Err)
+	})
+}
+
+func TestAnArrivalDoesNotWaitForANameThatLeavesAnotherPoolLater(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.start(resourceslice.Options{Resources: sketches("from", "f x", "other", "o x", "to", "t")})
+		w.delayWrites("from", time.Second, func(r memserver.Request) error { return map[bool]error{true: errInvalid}[inPool(r, "other")] })
+		c.Update(sketches("from", "f", "other", "o x", "to", "t x"))
+		require.NoError(w, c.UpdatePool("other", sketch("o")))
+		w.pass(time.Second)
+		assert.Equal(w, []string{"t", "x"}, w.names("to"))
+	})
+}
+
 func TestAMoveIsOrderedAfterACrash(t *testing.T) {
 	for name, wanted := range map[string]*resourceslice.DriverResources{
 		"from a pool that stays": sketches("old", "y", "new", "x"), "from a leftover": sketches("new", "x"),

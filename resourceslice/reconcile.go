@@ -9,15 +9,16 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/reconcile"
 	"github.com/slicekeeper/slicekeeper/internal/rulebook"
 	"github.com/slicekeeper/slicekeeper/internal/status"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
 
 // reconcile gives a pool its turn: a snapshot goes in, and a result comes out.
-func (c *Controller) reconcile(ctx context.Context, name string, overtaken <-chan struct{}) {
+func (c *Controller) reconcile(ctx context.Context, name string, signals workqueue.Signals) {
 	reconciler, turn := c.takeTurn(name)
 	if reconciler == nil {
 		return
 	}
-	turn.Overtaken = overtaken
+	turn.Signals = signals
 	if turn.NoRules != nil {
 		ctx = rulebook.WithHold(ctx)
 	}
@@ -56,7 +57,7 @@ func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Tur
 		c.reconcilers[name] = reconcile.New(c.env, name)
 	}
 	pool.NoRules = cmp.Or(pool.NoRules, c.book.Holds(name))
-	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: c.board.Needs(name).BadNews}
+	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: c.board.Needs(name).Priority() >= workqueue.Screening}
 }
 
 func (c *Controller) endTurn(name string, result reconcile.Result, problems []status.Problem) (before, after status.State) {

@@ -211,7 +211,7 @@ func (p *pass) screenDevices(ctx context.Context) {
 		bodies = slices.Concat(p.history.base(p.stored.own).Bodies, plan.Bodies(p.stored.newest))
 	}
 	p.screened = p.screen.Run(ctx, p.turn.Name, bodies, p.turn.Taints, p.turn.Rules)
-	p.last.follow(p.input, p.screened)
+	p.last.follow(p.input, p.screened, p.pacing.madeWay)
 }
 
 // makeWay ends the pass so that other pools can have a turn.

@@ -26,12 +26,14 @@ type lastTarget struct {
 }
 
 // follow takes in how the input has changed since the last pass.
-func (l *lastTarget) follow(in *input.Input, screened screen.Result) {
-	// If devices are still outstanding, the last pass did not get through.
-	if in == nil || len(in.Problems) > 0 || in.Settings != l.settings || !screened.Replaced || len(l.changed) > 0 {
+func (l *lastTarget) follow(in *input.Input, screened screen.Result, madeWay bool) {
+	switch {
+	case in == nil || len(in.Problems) > 0 || in.Settings != l.settings || !screened.Replaced:
 		*l = lastTarget{}
-	} else {
+	case len(l.changed) == 0:
 		l.changed = screened.Changed
+	case !madeWay || len(screened.Changed) > 0: // The last pass did not get its patch through.
+		*l = lastTarget{}
 	}
 }
 

@@ -38,8 +38,7 @@ type Turn struct {
 	Arrivals moves.Wait
 	// Urgent is set if the pool has its turn because it may have bad news.
 	Urgent bool
-	// Overtaken is closed when bad news waits for the pass to end.
-	Overtaken <-chan struct{}
+	workqueue.Signals
 }
 
 // Result is how a pass ended.
@@ -91,7 +90,7 @@ func New(env *Env, pool string) *Reconciler {
 	}
 }
 
-var errOvertaken = errors.New("bad news could not wait any longer")
+var errPreempted = errors.New("bad news could not wait any longer")
 
 // Run takes the pool as close to what is wanted as it can get now.
 func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
@@ -99,8 +98,8 @@ func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
 	defer cancel(nil)
 	// A request that hangs must not hold up bad news until it times out.
 	go func(grace time.Duration) {
-		if await(ctx, turn.Overtaken) && await(ctx, time.After(grace)) {
-			cancel(errOvertaken)
+		if await(ctx, turn.Preempted) && await(ctx, time.After(grace)) {
+			cancel(errPreempted)
 		}
 	}(r.pacing.grace())
 
@@ -109,7 +108,7 @@ func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
 	}
 	p := newPass(r, turn)
 	result := p.run(ctx)
-	cutOff := errors.Is(context.Cause(ctx), errOvertaken) && !result.Final
+	cutOff := errors.Is(context.Cause(ctx), errPreempted) && !result.Final
 	if cutOff {
 		result = p.makeWay()
 	}

@@ -52,7 +52,8 @@ type Submission struct {
 	// Removed is set if the pool is to have no slices. Otherwise Devices counts those wanted.
 	Removed bool
 	Devices int
-	BadNews bool
+	// BadNews and Unscreened are as in [workqueue.Needs].
+	BadNews, Unscreened bool
 	// Invalid is what the local checks found, if that rules out the input.
 	// Returned is set if a call has told the driver.
 	Invalid  *Problem
@@ -66,8 +67,9 @@ type pool struct {
 	// seen the one that the last pass looked at.
 	changed, seen uint64
 	// badNews is the revision that may have brought some, until a pass over it finds none.
-	badNews    uint64
-	incomplete bool
+	// Unscreened lasts until any pass over its revision.
+	badNews, unscreened uint64
+	incomplete          bool
 
 	// answer is the last final outcome, with answerErr as its reasons. Err is the last error of any.
 	answer         Outcome
@@ -124,6 +126,9 @@ func (b *Board) Revised(name string, s Submission) {
 	if p.Submission = s; s.BadNews {
 		p.badNews = s.Revision
 	}
+	if s.Unscreened {
+		p.unscreened = s.Revision
+	}
 	if s.Invalid != nil {
 		p.err = s.Invalid.Err
 		if p.reported.hear(*s.Invalid) && !s.Returned {
@@ -155,6 +160,9 @@ func (b *Board) Record(name string, o Outcome, problems []Problem) (before, afte
 		p.badNews = max(p.badNews, o.Revision)
 	} else if o.Revision >= p.badNews {
 		p.badNews = 0
+	}
+	if o.Revision >= p.unscreened {
+		p.unscreened = 0
 	}
 	b.reportNew(p, problems, o.Final)
 
@@ -205,7 +213,7 @@ func (b *Board) Needs(name string) workqueue.Needs {
 	if p == nil {
 		return workqueue.Needs{}
 	}
-	return workqueue.Needs{BadNews: p.badNews > 0, Incomplete: p.incomplete, Damaged: p.changed > p.answer.Version}
+	return workqueue.Needs{BadNews: p.badNews > 0, Unscreened: p.unscreened > 0, Incomplete: p.incomplete, Damaged: p.changed > p.answer.Version}
 }
 
 // ServerBound returns the pools that a reconfigured server may treat differently.

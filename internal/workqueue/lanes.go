@@ -20,8 +20,15 @@ type lanes struct {
 	lanes  [Urgent + 1]lane
 	wanted map[string]Priority
 	queued map[string]place
-	// turns holds what closes the overtaken channel of each pool that has a turn.
-	turns map[string]func()
+	// turns holds, for each pool that has a turn, what tells it that a priority is waiting.
+	turns map[string]func(Priority)
+}
+
+// Signals tell a pool that its turn holds up more urgent work.
+type Signals struct {
+	// Overtaken is closed if that may be bad news, and Preempted too if it is.
+	// Only then is it worth giving up a request, which a slow server may yet answer.
+	Overtaken, Preempted <-chan struct{}
 }
 
 type lane struct {
@@ -36,7 +43,7 @@ type place struct {
 }
 
 func newLanes(workers int, bypassed bool) *lanes {
-	return &lanes{workers: workers, bypassed: bypassed, wanted: map[string]Priority{}, queued: map[string]place{}, turns: map[string]func(){}}
+	return &lanes{workers: workers, bypassed: bypassed, wanted: map[string]Priority{}, queued: map[string]place{}, turns: map[string]func(Priority){}}
 }
 
 func (l *lanes) raise(pool string, priority Priority) {
@@ -45,30 +52,40 @@ func (l *lanes) raise(pool string, priority Priority) {
 	if !l.bypassed {
 		l.wanted[pool] = max(l.wanted[pool], priority)
 	}
-	if overtake := l.turns[pool]; overtake != nil && priority == Urgent {
-		overtake()
+	if overtake := l.turns[pool]; overtake != nil {
+		overtake(priority)
 	}
 }
 
 // begin starts the turn of a pool that the queue has handed out.
-func (l *lanes) begin(pool string) (overtaken <-chan struct{}, end func()) {
+func (l *lanes) begin(pool string) (_ Signals, end func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	signal := make(chan struct{})
-	l.turns[pool] = sync.OnceFunc(func() { close(signal) })
+	overtaken, preempted := make(chan struct{}), make(chan struct{})
+	overtake, preempt := sync.OnceFunc(func() { close(overtaken) }), sync.OnceFunc(func() { close(preempted) })
+	l.turns[pool] = func(waiting Priority) {
+		if waiting >= Screening {
+			overtake()
+		}
+		if waiting == Urgent {
+			preempt()
+		}
+	}
 	l.makeWay()
-	return signal, func() {
+	return Signals{overtaken, preempted}, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		delete(l.turns, pool)
 	}
 }
 
-// makeWay asks all turns to end if bad news finds no free worker.
+// makeWay tells all turns what is waiting, if no worker is free.
 func (l *lanes) makeWay() {
-	if l.lanes[Urgent].Len() > 0 && len(l.turns) >= l.workers {
-		for _, overtake := range l.turns {
-			overtake()
+	for _, waiting := range []Priority{Urgent, Screening} {
+		if l.lanes[waiting].Len() > 0 && len(l.turns) >= l.workers {
+			for _, overtake := range l.turns {
+				overtake(waiting)
+			}
 		}
 	}
 }

@@ -8,6 +8,7 @@ const (
 	Routine Priority = iota
 	Repair
 	Unusable
+	Screening
 	Urgent
 )
 
@@ -15,6 +16,9 @@ const (
 type Needs struct {
 	// BadNews is set if a device may have to go off offer.
 	BadNews bool
+	// Unscreened is set if only a pass can tell that, since it depends on what
+	// rules make of new input. Mostly there is no bad news then.
+	Unscreened bool
 	// Incomplete is set if the newest generation has some of its slices but not all.
 	Incomplete bool
 	// Damaged is set if someone else has changed or deleted slices.
@@ -26,6 +30,8 @@ func (n Needs) Priority() Priority {
 	switch {
 	case n.BadNews:
 		return Urgent
+	case n.Unscreened:
+		return Screening
 	case n.Incomplete:
 		return Unusable
 	case n.Damaged:

@@ -74,10 +74,9 @@ func (q *Queue) ResetBackoff(pool string) { q.queue.Forget(pool) }
 // ShutDown makes Run return.
 func (q *Queue) ShutDown() { q.queue.ShutDown() }
 
-// Run gives each queued pool its turn. Overtaken is closed when bad news waits
-// for that turn to end. A pool is taken only when a worker is free, so that an
-// urgent one can get ahead until the last moment.
-func (q *Queue) Run(ctx context.Context, work func(pool string, overtaken <-chan struct{})) {
+// Run gives each queued pool its turn. A pool is taken only when a worker is
+// free, so that an urgent one can get ahead until the last moment.
+func (q *Queue) Run(ctx context.Context, work func(pool string, signals Signals)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	workers := make(chan struct{}, q.lanes.workers)
@@ -87,12 +86,12 @@ func (q *Queue) Run(ctx context.Context, work func(pool string, overtaken <-chan
 		if shutdown || ctx.Err() != nil {
 			return
 		}
-		overtaken, end := q.lanes.begin(pool)
+		signals, end := q.lanes.begin(pool)
 		wg.Go(func() {
 			defer func() { <-workers }()
 			defer q.queue.Done(pool)
 			defer end()
-			work(pool, overtaken)
+			work(pool, signals)
 		})
 	}
 }

@@ -10,11 +10,11 @@ import (
 )
 
 // serve runs a queue with one worker for a while, and returns the pools in the order of their turns.
-func serve(t *testing.T, q *Queue, d time.Duration, work func(pool string, overtaken <-chan struct{})) (order string) {
+func serve(t *testing.T, q *Queue, d time.Duration, work func(pool string, signals Signals)) (order string) {
 	time.AfterFunc(d, q.ShutDown)
-	q.Run(t.Context(), func(pool string, overtaken <-chan struct{}) {
+	q.Run(t.Context(), func(pool string, signals Signals) {
 		order += pool
-		work(pool, overtaken)
+		work(pool, signals)
 	})
 	return order
 }
@@ -22,14 +22,15 @@ func serve(t *testing.T, q *Queue, d time.Duration, work func(pool string, overt
 func TestPoolsAreServedByPriorityThenInTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := New(nil, 1)
-		for _, pool := range []string{"a", "b", "c", "d", "e"} {
+		for _, pool := range []string{"a", "b", "c", "d", "e", "f"} {
 			q.Schedule(pool, Needs{}.Priority(), Now())
 		}
 		q.Schedule("c", Needs{Damaged: true}.Priority(), Now())
 		q.Schedule("d", Needs{Damaged: true, Incomplete: true}.Priority(), Now())
 		q.Schedule("e", Needs{BadNews: true}.Priority(), Now())
+		q.Schedule("f", Needs{Unscreened: true}.Priority(), Now())
 		q.Schedule("e", Routine, Now())
-		assert.Equal(t, "edcab", serve(t, q, time.Second, func(string, <-chan struct{}) {}))
+		assert.Equal(t, "efdcab", serve(t, q, time.Second, func(string, Signals) {}))
 		assert.Empty(t, q.lanes.wanted)
 	})
 }
@@ -40,7 +41,7 @@ func TestALowerLaneGetsATurnNowAndThen(t *testing.T) {
 		q.Schedule("a", Routine, Now())
 		q.Schedule("b", Routine, Now())
 		q.Schedule("!", Urgent, Now())
-		order := serve(t, q, 7*time.Second, func(string, <-chan struct{}) {
+		order := serve(t, q, 7*time.Second, func(string, Signals) {
 			time.Sleep(500 * time.Millisecond)
 			q.Schedule("!", Urgent, Now())
 		})
@@ -53,27 +54,33 @@ func TestATurnIsOvertakenOnlyByBadNewsThatHasToWaitForIt(t *testing.T) {
 		workers  int
 		pool     string
 		priority Priority
-		want     bool
+		// want counts the signals that are closed.
+		want int
 	}{
-		"its own":           {2, "a", Urgent, true},
-		"no worker is free": {1, "b", Urgent, true},
-		"a worker is free":  {2, "b", Urgent, false},
-		"no bad news":       {1, "b", Unusable, false},
+		"its own":                 {2, "a", Urgent, 2},
+		"no worker is free":       {1, "b", Urgent, 2},
+		"a worker is free":        {2, "b", Urgent, 0},
+		"its own, perhaps":        {2, "a", Screening, 1},
+		"another pool's, perhaps": {1, "b", Screening, 1},
+		"no bad news":             {1, "b", Unusable, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			q, overtook := New(nil, test.workers), make(chan bool, 3)
+			q, closed := New(nil, test.workers), make(chan int, 3)
 			q.Schedule("a", Routine, Now())
 			time.AfterFunc(time.Second, func() { q.Schedule(test.pool, test.priority, Now()) })
 			time.AfterFunc(time.Minute, q.ShutDown)
-			q.Run(t.Context(), func(_ string, overtaken <-chan struct{}) {
-				select {
-				case <-overtaken:
-					overtook <- true
-				case <-time.After(10 * time.Second):
-					overtook <- false
+			q.Run(t.Context(), func(_ string, signals Signals) {
+				count := 0
+				for _, signal := range []<-chan struct{}{signals.Overtaken, signals.Preempted} {
+					select {
+					case <-signal:
+						count++
+					case <-time.After(10 * time.Second):
+					}
 				}
+				closed <- count
 			})
-			assert.Equal(t, test.want, <-overtook, name)
+			assert.Equal(t, test.want, <-closed, name)
 		})
 	}
 }
@@ -83,7 +90,7 @@ func TestBadNewsNeverBacksOffForLong(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			q, last, longest := New(nil, 1), time.Now(), time.Duration(0)
 			q.Schedule("a", priority, Now())
-			serve(t, q, time.Hour, func(pool string, _ <-chan struct{}) {
+			serve(t, q, time.Hour, func(pool string, _ Signals) {
 				longest, last = max(longest, time.Since(last)), time.Now()
 				q.Schedule(pool, priority, Next{Backoff: true})
 			})
