@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/slicekeeper/slicekeeper/filter"
@@ -59,11 +61,13 @@ func TestATaintRuleStaysWithinTheLimitOfASlice(t *testing.T) {
 	})
 }
 
+type down struct{}
+
+func (down) RoundTrip(*http.Request) (*http.Response, error) { return nil, syscall.ECONNREFUSED }
+
 func TestAServerThatIsDownIsReportedAndDoesNotHoldUpStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		down := memserver.New()
-		down.Admit(func(memserver.Request) error { return syscall.ECONNREFUSED })
-		c := start(t, memserver.New(), down.Client(-1, 0), fixture.SharedPool(1, 1))
+		c := start(t, memserver.New(), kubernetes.NewForConfigOrDie(&rest.Config{Transport: down{}}), fixture.SharedPool(1, 1))
 		time.Sleep(5 * time.Minute)
 		require.ErrorIs(t, c.Ready(nil), syscall.ECONNREFUSED)
 
