@@ -11,6 +11,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/rulebook"
@@ -51,12 +52,12 @@ func checkRules(ctx context.Context, source rules.Source, driver string, open fu
 		return r, nil
 	}
 	devices, err := open()
-	var surveys map[string]*rules.Survey
+	var trials map[string]*trial
 	if err == nil {
-		surveys, err = tryRules(ctx, source, driver, devices)
+		trials, err = tryRules(ctx, source, driver, devices)
 	}
 	if err == nil {
-		r.Driver, err = chooseDriver(slices.Sorted(maps.Keys(surveys)), driver, source)
+		r.Driver, err = chooseDriver(slices.Sorted(maps.Keys(trials)), driver, source)
 	}
 	if err != nil {
 		return r, errors.Join(source.Err, err)
@@ -69,29 +70,42 @@ func checkRules(ctx context.Context, source rules.Source, driver string, open fu
 	} else if err != nil {
 		return r, err
 	}
-	for _, finding := range surveys[r.Driver].Findings() {
-		r.Rules = append(r.Rules, reportOn(finding, r.Driver, used))
+	t := trials[r.Driver]
+	pools, nodes := slices.Collect(maps.Keys(t.newest)), t.nodes.Delete("").UnsortedList()
+	for _, finding := range t.Findings() {
+		r.Rules = append(r.Rules, reportOn(finding, finding.AbsentPlaces(pools, nodes), r.Driver, used))
 	}
 	return r, nil
 }
 
-// tryRules applies rules to the newest generation of each pool, and returns a survey for each driver.
-func tryRules(ctx context.Context, source rules.Source, driver string, devices published) (map[string]*rules.Survey, error) {
-	surveys, newest := map[string]*rules.Survey{}, map[poolID]int64{}
-	return surveys, devices.eachSlice(ctx, driver, func(slice *resourceapi.ResourceSlice) {
-		spec, id := &slice.Spec, poolID{slice.Spec.Driver, slice.Spec.Pool.Name}
-		if surveys[id.driver] == nil {
-			surveys[id.driver] = rules.NewSurvey(id.driver, source)
+// trial is the rules on one driver's devices.
+type trial struct {
+	*rules.Survey
+	// newest holds the generation of each pool.
+	newest map[string]int64
+	nodes  sets.Set[string]
+}
+
+// tryRules applies rules to the newest generation of each pool, and returns a trial for each driver.
+func tryRules(ctx context.Context, source rules.Source, driver string, devices published) (map[string]*trial, error) {
+	trials := map[string]*trial{}
+	return trials, devices.eachSlice(ctx, driver, func(slice *resourceapi.ResourceSlice) {
+		spec, pool := &slice.Spec, slice.Spec.Pool
+		if trials[spec.Driver] == nil {
+			trials[spec.Driver] = &trial{rules.NewSurvey(spec.Driver, source), map[string]int64{}, sets.New[string]()}
 		}
-		if spec.Pool.Generation < newest[id] {
+		t := trials[spec.Driver]
+		if pool.Generation < t.newest[pool.Name] {
 			return
-		} else if spec.Pool.Generation > newest[id] {
-			newest[id] = spec.Pool.Generation
-			surveys[id.driver].Keep(id.name, nil)
+		} else if pool.Generation > t.newest[pool.Name] {
+			t.Keep(pool.Name, nil)
 		}
+		t.newest[pool.Name] = pool.Generation
+		t.nodes.Insert(ptr.Deref(spec.NodeName, ""))
 		for i := range spec.Devices {
 			node := ptr.Deref(cmp.Or(spec.Devices[i].NodeName, spec.NodeName), "")
-			_, _ = surveys[id.driver].Apply(ctx, rules.Place{Pool: id.name, Node: node}, &spec.Devices[i]) // The survey keeps the result.
+			t.nodes.Insert(node)
+			_, _ = t.Apply(ctx, rules.Place{Pool: pool.Name, Node: node}, &spec.Devices[i]) // The survey keeps the result.
 		}
 	})
 }
@@ -116,7 +130,7 @@ func chooseDriver(drivers []string, asked string, source rules.Source) (string, 
 	return "", fmt.Errorf("say with --driver which driver the rules are for: %s", some(drivers))
 }
 
-func reportOn(f rules.Finding, driver string, used usage) ruleReport {
+func reportOn(f rules.Finding, absentPlaces []string, driver string, used usage) ruleReport {
 	r, inUse := ruleReport{Name: f.Name, Action: f.Action, Devices: f.Matches, Errors: []string{}, Warnings: []string{}}, 0
 	for pool, devices := range f.Matches {
 		for _, device := range devices {
@@ -139,7 +153,8 @@ func reportOn(f rules.Finding, driver string, used usage) ruleReport {
 	if f.Failed > 0 {
 		r.Errors = append(r.Errors, fmt.Sprintf("fails on %d of the devices, which would be withheld: %v", f.Failed, f.Failure))
 	}
-	if f.Covered == 0 && len(f.Problems) == 0 {
+	r.Warnings = append(r.Warnings, absentPlaces...)
+	if f.Covered == 0 && len(f.Problems)+len(absentPlaces) == 0 {
 		r.Warnings = append(r.Warnings, "no published device is in its pools and on its nodes")
 	}
 	if len(f.Empties) > 0 {

@@ -68,7 +68,9 @@ func TestACheckFailsOnlyOnAnError(t *testing.T) {
 		{strings.Repeat(" ", maxRulesFile+1), "the limit is 4 MiB", 1},
 
 		{"# nothing yet\n", "has no rules to try", 0},
-		{withhold(index+" == 0") + "  nodes: [gpu-c]", `warning: rule "r": no published device is in its pools and on its nodes`, 0},
+		{withhold(index+" == 0") + "  nodes: [gpu-a]\n  pools: [gpu-b]", `warning: rule "r": no published device is in its pools and on its nodes`, 0},
+		{withhold(index+" == 0") + "  nodes: [gpu-a, gup-b]", `warning: rule "r": nothing is published for a node called "gup-b"`, 0},
+		{withhold(index+" == 0") + "  pools: [gpu-*, fabric]", `warning: rule "r": no published pool is called "fabric"`, 0},
 		{withhold(`device.attributes["gpu.example.com"].hidden == 1`), `warning: rule "r": no device has "hidden"`, 0},
 		{strings.Replace(withhold(index+" == 1"), "Withhold", "Taint", 1) + "  taint: {key: k, effect: NoExecute}", "evicts the pods", 0},
 	} {
@@ -84,13 +86,28 @@ func TestABadSavedFileGetsAnErrorThatSaysWhy(t *testing.T) {
 	text, path := string(content), filepath.Join(t.TempDir(), "saved.yaml")
 	for text, want := range map[string]string{
 		strings.TrimSuffix(text, "kind: List\n"):           "has no ResourceSlices",
-		strings.Replace(text, "80Gi", `"1e-999999999"`, 1): "ResourceSlice in line 12: the quantity 1e-999999999",
-		strings.Replace(text, "80Gi", "80GB", 1):           "ResourceSlice in line 12: quantities must match",
+		strings.Replace(text, "80Gi", `"1e-999999999"`, 1): `ResourceSlice in line 12: the quantity "1e-999999999" has an exponent`,
+		strings.Replace(text, "80Gi", "80GB", 1):           `ResourceSlice in line 12: "80GB" is not a quantity`,
 		strings.Replace(text, "ResourceClaim", "Other", 1): "What is in use is not known",
 	} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		output, _ := check(t, withhold(index+" == 0"), "--slices", path)
 		assert.Contains(t, output, want)
+	}
+}
+
+func TestASavedFileIsReadOnlyAsFarAsRulesSeeIt(t *testing.T) {
+	content, err := os.ReadFile(savedFile)
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "saved.yaml")
+	for old, replacement := range map[string]string{
+		"name: gpu-0,": `name: gpu-0, taints: [{key: commit, value: "12e4567890", effect: None}],`,
+		"value: 80Gi":  `value: 80Gi, requestPolicy: {validValues: ["1e-999999999"]}`,
+	} {
+		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(content), old, replacement, 1)), 0o600))
+		output, status := check(t, withhold(`device.capacity["gpu.example.com"].memory == quantity("80Gi")`), "--slices", path)
+		assert.Zero(t, status)
+		assert.Contains(t, output, "gpu-a/gpu-0")
 	}
 }
 

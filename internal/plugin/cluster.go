@@ -107,7 +107,11 @@ type deviceSelector struct {
 }
 
 // taintRules holds the selectors of the DeviceTaintRules that keep pods away.
-type taintRules struct{ sets.Set[deviceSelector] }
+type taintRules struct {
+	sets.Set[deviceSelector]
+	// unread names those that also select by class or by CEL, as they could in Kubernetes 1.34.
+	unread []string
+}
 
 func (t taintRules) taints(pool poolID, device string) bool {
 	for _, driver := range []string{"", pool.driver} {
@@ -124,9 +128,14 @@ func (t taintRules) taints(pool poolID, device string) bool {
 func (c cluster) taintRules(ctx context.Context) (taintRules, error) {
 	var list struct {
 		Items []struct {
-			Spec struct {
-				DeviceSelector *deviceSelector         `json:"deviceSelector"`
-				Taint          resourceapi.DeviceTaint `json:"taint"`
+			Metadata metav1.ObjectMeta `json:"metadata"`
+			Spec     struct {
+				DeviceSelector *struct {
+					deviceSelector
+					DeviceClassName string            `json:"deviceClassName"`
+					Selectors       []json.RawMessage `json:"selectors"`
+				} `json:"deviceSelector"`
+				Taint resourceapi.DeviceTaint `json:"taint"`
 			} `json:"spec"`
 		} `json:"items"`
 	}
@@ -142,10 +151,14 @@ func (c cluster) taintRules(ctx context.Context) (taintRules, error) {
 		}
 		break
 	}
-	found := taintRules{sets.New[deviceSelector]()}
+	found := taintRules{Set: sets.New[deviceSelector]()}
 	for _, rule := range list.Items {
-		if rule.Spec.DeviceSelector != nil && blocks(rule.Spec.Taint) {
-			found.Insert(*rule.Spec.DeviceSelector)
+		switch selector := rule.Spec.DeviceSelector; {
+		case selector == nil || !blocks(rule.Spec.Taint):
+		case selector.DeviceClassName != "" || len(selector.Selectors) > 0:
+			found.unread = append(found.unread, rule.Metadata.Name)
+		default:
+			found.Insert(selector.deviceSelector)
 		}
 	}
 	return found, nil

@@ -82,7 +82,7 @@ func TestEachProblemOfAPoolHasItsCause(t *testing.T) {
 func TestDeviceTaintRulesCountAsTaints(t *testing.T) {
 	digests := []digest{digestOf(&resourceapi.ResourceSlice{Spec: slice("a", 1, 1, fixture.Devices("d", 3)...)})}
 	for selector, want := range map[deviceSelector]int{{}: 3, {Driver: "d.example"}: 3, {Pool: "p", Device: "d-1"}: 1, {Driver: "other", Device: "d-1"}: 0} {
-		r := diagnose(poolID{"d.example", "p"}, digests, nil, taintRules{sets.New(selector)})
+		r := diagnose(poolID{"d.example", "p"}, digests, nil, taintRules{Set: sets.New(selector)})
 		assert.Equal(t, []int{want, 3 - want}, []int{r.Tainted, r.Offered}, selector)
 		assert.Nil(t, r.InUse)
 	}

@@ -47,6 +47,10 @@ func listPools(ctx context.Context, c cluster, driver string, onlyProblems bool)
 		}
 	}
 
+	if len(rules.unread) > 0 {
+		r.Notes = append(r.Notes, "Not checked: DeviceTaintRules that select by class or by CEL: "+some(rules.unread))
+	}
+
 	r.Rules = append(r.Rules, said.rules...)
 	ids := sets.KeySet(pools).Union(sets.KeySet(used)).Union(sets.KeySet(said.pools))
 	for _, id := range slices.SortedFunc(maps.Keys(ids), func(a, b poolID) int { return cmp.Or(cmp.Compare(a.driver, b.driver), cmp.Compare(a.name, b.name)) }) {

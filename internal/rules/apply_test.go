@@ -78,6 +78,7 @@ func survey(t *testing.T, rule string) *Survey {
 func TestRulesThatDoNotDoWhatWasMeantAreFound(t *testing.T) {
 	match := func(expression string) string { return "action: Withhold\n  match: '" + expression + "'" }
 	certain := func(text string) []Problem { return []Problem{{Text: text, Certain: true}} }
+	const parts = "each part of a name begins and ends with a letter or digit, and * alone stands for any text"
 	mismatch, typo := certain("index is an int, compared with a string"), certain(`no device has "idnex"; did you mean "index"?`)
 	for _, test := range []struct {
 		rule string
@@ -96,6 +97,7 @@ func TestRulesThatDoNotDoWhatWasMeantAreFound(t *testing.T) {
 		{match(a + `.index == quantity("1")`), certain("index is an int, compared with a quantity")},
 		{match(a + `.idnex == 1 || ` + a + `.idnex == 2`), typo},
 		{match(`!has(` + a + `.idnex)`), typo},
+		{match(`!("idnex" in ` + a + `)`), typo},
 		{match(a + `.memory == 1`), certain(`no device has "memory"; did you mean device.capacity["d.example"].memory?`)},
 		{match(`device.attributes["d.exmaple"].index == 1`), certain(`no device has "d.exmaple/index"; did you mean ` + a + `.index?`)},
 		{match(a + `.colour == 1`), []Problem{{Text: `no device has "colour"`}}},
@@ -105,6 +107,14 @@ func TestRulesThatDoNotDoWhatWasMeantAreFound(t *testing.T) {
 		{match("true") + "\n  nodes:\n  - gpu-a, gpu-b", certain(`"gpu-a, gpu-b" can match no node: make each name an item of the list`)},
 		{match("true") + "\n  pools: ['rack_*']", certain(`"rack_*" can match no pool: no name has "_"`)},
 		{match("true") + "\n  nodes: ['n[A-C]']", certain(`"n[A-C]" can match no node: names are in lower case`)},
+		{match("true") + "\n  pools: [p q]", certain(`"p q" can match no pool: make each name an item of the list`)},
+		{match("true") + "\n  nodes: [gpu-.*]", certain(`"gpu-.*" can match no node: ` + parts)},
+		{match("true") + "\n  pools: [fabric/]", certain(`"fabric/" can match no pool: ` + parts)},
+		{match("true") + "\n  nodes: ['[!n]']", certain(`"[!n]" matches what it seems to exclude: write [^ for [!`)},
+		{match("true") + "\n  nodes:\n  - ! n", certain("nodes cannot exclude a name: YAML drops the !")},
+		{match("true") + "\n  pools: ! [p]", certain("pools cannot exclude a name: YAML drops the !")},
+		{"action: Withhold\n  devices: [!d-0, d-1]", certain("devices cannot exclude a name: YAML drops the !")},
+		{"action: Withhold\n  devices: [D-0]", certain(`"D-0" can match no device: names are in lower case`)},
 		{"action: Withhold\n  devices: [d-0, d-9]", []Problem{{Text: `no device is called "d-9"`}}},
 
 		{match(a + `.index == 1 || ` + a + `.index < 1.5`), nil},
@@ -114,7 +124,8 @@ func TestRulesThatDoNotDoWhatWasMeantAreFound(t *testing.T) {
 		{match(a + `.model == "other" && ` + a + `.colour == 1`), nil},
 		{match(`[{"index": "1"}].exists(device, device.index == "1")`), nil},
 		{match(a+`.idnex == 1`) + "\n  nodes: [other]", nil},
-		{match("true") + "\n  pools: ['a/b.[0-9]?-*', '[^x]']", nil},
+		{match("true") + "\n  pools: ['a/b.[0-9]?-*', '[^x]', '*', 'a--[0,1]', !!str 1]", nil},
+		{match(`"colour" in ` + a), nil},
 	} {
 		assert.Equal(t, test.want, survey(t, test.rule).Findings()[0].Problems, test.rule)
 	}

@@ -86,11 +86,23 @@ func (e evidence) absent(k key) Problem {
 
 // absentDevices finds the items of a rule's devices that select none. Selected is what the others do.
 func (f *Finding) absentDevices(selected []string) (problems []Problem) {
-	for _, pattern := range f.Devices {
-		found := slices.ContainsFunc(selected, func(name string) bool { return fits(pattern, name) })
-		if !found && f.Covered > 0 && len(problems) < maxListed {
-			problems = append(problems, Problem{Text: fmt.Sprintf("no device is called %q", pattern)})
-		}
+	if f.Covered == 0 {
+		return nil
+	}
+	for _, pattern := range f.deviceList().unused(selected) {
+		problems = append(problems, Problem{Text: fmt.Sprintf("no device is called %q", pattern)})
 	}
 	return problems
+}
+
+// AbsentPlaces finds the items of a rule's pools and nodes that select none of
+// those in a cluster. A driver cannot tell, since it knows only its own.
+func (s Spec) AbsentPlaces(pools, nodes []string) (warnings []string) {
+	for _, pattern := range s.poolList().unused(pools) {
+		warnings = append(warnings, fmt.Sprintf("no published pool is called %q", pattern))
+	}
+	for _, pattern := range s.nodeList().unused(nodes) {
+		warnings = append(warnings, fmt.Sprintf("nothing is published for a node called %q", pattern))
+	}
+	return warnings
 }

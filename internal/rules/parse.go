@@ -33,13 +33,18 @@ type document struct {
 // FromConfigMap reads the rules in a ConfigMap.
 func FromConfigMap(configMap *corev1.ConfigMap) Source {
 	name := "ConfigMap " + strings.TrimPrefix(configMap.Namespace+"/"+configMap.Name, "/")
-	text, ok := configMap.Data[DataKey]
-	if !ok {
-		return rejected(name, fmt.Errorf("data has no key %q with UTF-8 text", DataKey))
-	}
-	s := parse(name, DataKey+" ", text)
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(configMap.Data)), maps.Keys(configMap.BinaryData))
 	slices.Sort(keys)
+	text, ok := configMap.Data[DataKey]
+	switch {
+	// No key at all is what is left when the rules are commented out together with theirs.
+	case ok || len(keys) == 0:
+	case slices.Contains(keys, DataKey):
+		return rejected(name, fmt.Errorf("%s is in binaryData: save it as UTF-8, and put it in data", DataKey))
+	default:
+		return rejected(name, fmt.Errorf("data has no key %q, but has %q", DataKey, keys[0]))
+	}
+	s := parse(name, DataKey+" ", text)
 	for _, key := range keys {
 		if key != DataKey && len(s.Warnings) < maxListed {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the key %q is ignored: only %s is read", key, DataKey))
@@ -54,8 +59,8 @@ func FromFile(name, text string) Source { return parse(name, "", text) }
 var (
 	// leadingTag is an unquoted expression that begins with a negation.
 	leadingTag = regexp.MustCompile(`match:\s+!`)
-	// bareTag is the one tag that the parser drops without a trace.
-	bareTag = regexp.MustCompile(`!(\s)`)
+	// bareTag is the one tag that the parser drops without a trace. A directive has to stay as it is.
+	bareTag = regexp.MustCompile(`(?m)^%TAG\s.*|!\s`)
 )
 
 // parse reads a source. Key says where in it the text is, ending in a space.
@@ -70,7 +75,7 @@ func parse(name, key, text string) Source {
 	// With a name, such a tag stays in the tree, and nothing else changes shape.
 	tagged := doc
 	if bareTag.MatchString(text) {
-		if tagged, err = readDocument(bareTag.ReplaceAllString(text, negationTag+"$1")); err != nil || len(tagged.Rules) != len(doc.Rules) {
+		if tagged, err = readDocument(bareTag.ReplaceAllStringFunc(text, nameTag)); err != nil || len(tagged.Rules) != len(doc.Rules) {
 			return rejected(name, errors.New(quoteIt))
 		}
 	}
@@ -82,7 +87,9 @@ func parse(name, key, text string) Source {
 		if err == nil && inverted && !spec.Disabled {
 			err = errors.New("match: " + quoteIt)
 		}
-		switch rule := s.add(spec, fmt.Sprintf("%sline %d", key, doc.Rules[i].Line), err); {
+		rule := s.add(spec, fmt.Sprintf("%sline %d", key, doc.Rules[i].Line), err)
+		rule.problems = append(rule.problems, negatedLimits(&tagged.Rules[i])...)
+		switch {
 		case cut && rule.Err != nil:
 			rule.Err = fmt.Errorf("%w; %s", rule.Err, quoteIt)
 		case cut:
@@ -94,6 +101,13 @@ func parse(name, key, text string) Source {
 
 const negationTag = "!not"
 
+func nameTag(found string) string {
+	if space, isTag := strings.CutPrefix(found, "!"); isTag {
+		return negationTag + space
+	}
+	return found
+}
+
 // matchTag tells what YAML has taken from the start of a rule's match: just the
 // negation, or a whole term such as !has(x).
 func matchTag(rule *yaml.Node) (inverted, cut bool) {
@@ -101,7 +115,35 @@ func matchTag(rule *yaml.Node) (inverted, cut bool) {
 	_ = rule.Decode(&written) // readRule reports what is wrong.
 	match := cmp.Or(written.Match.Alias, &written.Match)
 	inverted = match.Tag == negationTag
-	return inverted, !inverted && match.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(match.ShortTag(), "!!")
+	return inverted, !inverted && lostStart(match)
+}
+
+// lostStart reports whether a value begins with a ! that is not meant as one of YAML's own tags.
+func lostStart(node *yaml.Node) bool {
+	return node.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(node.ShortTag(), "!!")
+}
+
+// limit is one of a rule's lists of names, as it is written.
+type limit struct {
+	field string
+	node  *yaml.Node
+}
+
+// limitsOf has the order of [Spec.patternLists].
+func limitsOf(rule *yaml.Node) []limit {
+	var written struct{ Pools, Nodes, Devices yaml.Node }
+	_ = rule.Decode(&written) // readRule reports what is wrong.
+	return []limit{{"pools", &written.Pools}, {"nodes", &written.Nodes}, {"devices", &written.Devices}}
+}
+
+// negatedLimits finds the lists that try to exclude a name, and so include it.
+func negatedLimits(rule *yaml.Node) (problems []Problem) {
+	for _, l := range limitsOf(rule) {
+		if list := cmp.Or(l.node.Alias, l.node); lostStart(list) || slices.ContainsFunc(list.Content, lostStart) {
+			problems = append(problems, Problem{Text: l.field + " cannot exclude a name: YAML drops the !", Certain: true})
+		}
+	}
+	return problems
 }
 
 func readDocument(text string) (document, error) {
@@ -143,16 +185,20 @@ func readDocument(text string) (document, error) {
 func readRule(node *yaml.Node) (Spec, error) {
 	var spec Spec
 	err := complaints(node.Decode(&spec))
-	var written struct{ Pools, Nodes, Devices yaml.Node }
-	_ = node.Decode(&written) // It fails only where the line above does.
-
-	for list, node := range map[*[]string]*yaml.Node{&spec.Pools: &written.Pools, &spec.Nodes: &written.Nodes, &spec.Devices: &written.Devices} {
-		switch {
-		case node.IsZero():
-		case node.ShortTag() == "!!null":
+	lists := []*[]string{&spec.Pools, &spec.Nodes, &spec.Devices}
+	for i, l := range limitsOf(node) {
+		switch list := lists[i]; {
+		case l.node.IsZero():
+		case l.node.ShortTag() == "!!null":
 			// All items are commented out. As an absent list, it would widen the rule to everything.
 			*list = []string{}
-		case node.Decode(new([]string)) != nil:
+		case l.node.Kind == yaml.ScalarNode:
+			err = fmt.Errorf("%s: must be a list: write [%s]", l.field, l.node.Value)
+			// One name without its brackets still says what the rule is meant for.
+			if *list = []string{l.node.Value}; spec.patternLists()[i].hopeless() != nil {
+				*list = nil
+			}
+		case l.node.Decode(new([]string)) != nil:
 			// The rule is rejected, and a part of the list would confine it too narrowly.
 			*list = nil
 		}
@@ -173,10 +219,22 @@ func unknownFields(fields map[string]yaml.Node, known ...string) error {
 	return fmt.Errorf("unknown field %q in line %d%s", name, fields[name].Line, didYouMean(name, known))
 }
 
+// plainWords replaces the decoder's names for YAML's types and for ours.
+var plainWords = strings.NewReplacer(
+	"cannot unmarshal", "found", "!!map", "fields", "!!seq", "a list", "!!str ", "", "!!int ", "", "!!float ", "", "!!bool ", "",
+	"into []yaml.Node", "in place of a list, with - before each rule",
+	"into []string", "in place of a list of names",
+	"into rules.Spec", "in place of the fields of a rule",
+	"into rules.TaintSpec", "in place of the fields key and effect",
+	"into string", "in place of text",
+	"into v1.DeviceTaintEffect", "in place of one effect",
+	"into bool", "in place of true or false",
+)
+
 // complaints puts the first few of the decoder's into one line.
 func complaints(err error) error {
 	if all, ok := errors.AsType[*yaml.TypeError](err); ok {
-		return errors.New(strings.Join(all.Errors[:min(len(all.Errors), maxListed)], "; "))
+		return errors.New(plainWords.Replace(strings.Join(all.Errors[:min(len(all.Errors), maxListed)], "; ")))
 	}
 	return err
 }

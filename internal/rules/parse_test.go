@@ -38,7 +38,7 @@ func TestRulesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 		strings.ReplaceAll(clean, "\n", "\r\n"), "\ufeff" + clean, "---\n" + clean + "---\n",
 		"# rules\n\n" + strings.ReplaceAll(clean, "\n", " # note ! \n\n"),
 		"---\n# Source: chart\n---\n" + clean, strings.TrimPrefix(clean, "version: v1\n") + "version: v1\n",
-		strings.Replace(clean, "Taint", "tAINT", 1),
+		strings.Replace(clean, "Taint", "tAINT", 1), "%TAG ! tag:example.com,2026:\n---\n" + clean,
 	} {
 		got, err := parseText(text)
 		require.NoError(t, err, "%q", text)
@@ -81,8 +81,32 @@ func TestMistakesAreReportedByConfigMapNameAndPosition(t *testing.T) {
 		assert.ErrorContains(t, err, "ConfigMap ns/cm: ")
 		assert.ErrorContains(t, err, want)
 	}
-	err := FromConfigMap(&corev1.ConfigMap{Data: map[string]string{"rules.yml": clean}}).Err
-	assert.ErrorContains(t, err, `no key "rules.yaml"`)
+}
+
+func TestAValueOfTheWrongKindIsExplainedWithoutGoTypes(t *testing.T) {
+	for rules, want := range map[string]string{
+		"{name: r}":                    "line 2: found fields in place of a list, with - before each rule",
+		"[r]":                          "found `r` in place of the fields of a rule",
+		"[{name: r, nodes: gpu-a}]":    "nodes: must be a list: write [gpu-a]",
+		"[{name: r, pools: {p: q}}]":   "found fields in place of a list of names",
+		"[{name: r, taint: sick}]":     "found `sick` in place of the fields key and effect",
+		"[{name: r, attribute: [a]}]":  "found a list in place of text",
+		"[{name: r, disabled: maybe}]": "found `maybe` in place of true or false",
+	} {
+		_, err := parseText("version: v1\nrules: " + rules)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAConfigMapWithoutTheKey(t *testing.T) {
+	assert.NoError(t, FromConfigMap(&corev1.ConfigMap{}).Err, "the key is commented out with its rules")
+	assert.ErrorContains(t, FromConfigMap(&corev1.ConfigMap{Data: map[string]string{"rules.yml": clean}}).Err, `no key "rules.yaml", but has "rules.yml"`)
+	assert.ErrorContains(t, FromConfigMap(&corev1.ConfigMap{BinaryData: map[string][]byte{DataKey: {0xff}}}).Err, "save it as UTF-8")
+}
+
+func TestAnExponentThatDoesNotHangLoads(t *testing.T) {
+	_, err := parseText(`{version: v1, rules: [{name: r, action: Withhold, match: 'quantity("1e-99999").isInteger()'}]}`)
+	assert.NoError(t, err)
 }
 
 func TestAFileWithoutContentHasNoRules(t *testing.T) {
@@ -143,7 +167,10 @@ func TestAMistakeIsConfinedOnlyByLimitsThatCanBeRead(t *testing.T) {
 		"pools: [p], nodes: [a], acton: x": "[p] [a]",
 		"nodes: [a], match: ! true":        "[] [a]",
 		"nodes: [a], taint: 3":             "[] [a]",
-		"pools: [p], nodes: a":             "[p] []",
+		"nodes: a":                         "[] [a]",
+		"pools: p*, nodes: 'a, b'":         "[p*] []",
+		"nodes: A":                         "",
+		"nodes: ''":                        "",
 		"pools: [p], nodes: [a, '[']":      "[p] []",
 		"nodes: [a, [b]]":                  "",
 		"nodes: []":                        "",

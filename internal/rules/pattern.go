@@ -10,7 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-const labelAlphabet = "abcdefghijklmnopqrstuvwxyz0123456789-"
+const (
+	labelAlphabet = "abcdefghijklmnopqrstuvwxyz0123456789-"
+	ownItems      = "make each name an item of the list"
+)
 
 // patternList is one of the fields that limit a rule by name.
 type patternList struct {
@@ -20,8 +23,12 @@ type patternList struct {
 }
 
 func (s Spec) patternLists() []patternList {
-	return []patternList{{"pool", labelAlphabet + "./", s.Pools}, {"node", labelAlphabet + ".", s.Nodes}, {"device", labelAlphabet, s.Devices}}
+	return []patternList{s.poolList(), s.nodeList(), s.deviceList()}
 }
+
+func (s Spec) poolList() patternList   { return patternList{"pool", labelAlphabet + "./", s.Pools} }
+func (s Spec) nodeList() patternList   { return patternList{"node", labelAlphabet + ".", s.Nodes} }
+func (s Spec) deviceList() patternList { return patternList{"device", labelAlphabet, s.Devices} }
 
 func (l patternList) validate() field.ErrorList {
 	at := field.NewPath(l.noun + "s")
@@ -53,26 +60,61 @@ func readable(patterns []string) []string {
 // atom is a part of a pattern that stands for one character, or a star.
 var atom = regexp.MustCompile(`\[(\\.|[^\]\\])*\]|\\.|.`)
 
-// hopeless finds the patterns that ask for a character which no name has.
+// wellFormed is what names of all kinds have in common.
+var wellFormed = regexp.MustCompile(`^[a-z0-9]+((-+|[./])[a-z0-9]+)*$`)
+
+// hopeless finds the patterns that cannot do what they seem to.
 func (l patternList) hopeless() (problems []Problem) {
-	foreign := func(atom string) bool {
-		return !strings.Contains(l.alphabet, atom) && !strings.ContainsFunc(l.alphabet, func(c rune) bool { return fits(atom, string(c)) })
-	}
 	for _, pattern := range l.patterns {
-		atoms := atom.FindAllString(pattern, -1)
-		i := slices.IndexFunc(atoms, foreign)
-		if i < 0 || len(problems) == maxListed {
-			continue
+		if len(problems) == maxListed {
+			break
 		}
-		cure := fmt.Sprintf("no name has %q", atoms[i])
-		if strings.ContainsAny(pattern, ", ") {
-			cure = "make each name an item of the list"
-		} else if pattern != strings.ToLower(pattern) {
-			cure = "names are in lower case"
+		if cure := l.cure(pattern); cure != "" {
+			problems = append(problems, Problem{Text: fmt.Sprintf("%q can match no %s: %s", pattern, l.noun, cure), Certain: true})
+		} else if strings.Contains(pattern, "[!") {
+			problems = append(problems, Problem{Text: fmt.Sprintf("%q matches what it seems to exclude: write [^ for [!", pattern), Certain: true})
 		}
-		problems = append(problems, Problem{Text: fmt.Sprintf("%q can match no %s: %s", pattern, l.noun, cure), Certain: true})
 	}
 	return problems
+}
+
+// cure returns nothing if some name fits a pattern.
+func (l patternList) cure(pattern string) string {
+	if strings.Contains(pattern, " ") {
+		return ownItems
+	}
+	// Letters and digits come first in the alphabet, so if any name fits, this one does.
+	var example []byte
+	for _, atom := range atom.FindAllString(pattern, -1) {
+		i := strings.Index(l.alphabet, atom)
+		if i < 0 {
+			i = strings.IndexFunc(l.alphabet, func(c rune) bool { return fits(atom, string(c)) })
+		}
+		switch {
+		case i >= 0:
+			example = append(example, l.alphabet[i])
+		case strings.Contains(pattern, ","):
+			return ownItems
+		case pattern != strings.ToLower(pattern):
+			return "names are in lower case"
+		default:
+			return fmt.Sprintf("no name has %q", atom)
+		}
+	}
+	if !wellFormed.Match(example) {
+		return "each part of a name begins and ends with a letter or digit, and * alone stands for any text"
+	}
+	return ""
+}
+
+// unused returns the patterns that could fit a name, but fit none of these.
+func (l patternList) unused(names []string) (patterns []string) {
+	for _, pattern := range l.patterns {
+		if len(patterns) < maxListed && !slices.ContainsFunc(names, func(name string) bool { return fits(pattern, name) }) && l.cure(pattern) == "" {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
 }
 
 // selects reports whether a name is within the limit that patterns set.

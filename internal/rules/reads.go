@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -25,11 +26,16 @@ var celTypes = map[string]valueType{
 	"kubernetes.Semver": versionType, "kubernetes.Quantity": quantityType,
 }
 
-// EndlessQuantity matches a quantity whose exponent is so large that reading or
-// comparing it, which writes out all digits, would hang.
-const EndlessQuantity = `[-+]?[0-9.]+[eE][-+]?0*[1-9][0-9]{4,}`
+var endlessQuantity = regexp.MustCompile(`^[-+]?[0-9.]+[eE][-+]?0*[1-9][0-9]{6,}$`)
 
-var endlessQuantity = regexp.MustCompile("^" + EndlessQuantity + "$")
+// CheckExponent refuses a quantity whose exponent is so large that reading or
+// comparing it, which writes out all digits, would hang.
+func CheckExponent(quantity string) error {
+	if endlessQuantity.MatchString(quantity) {
+		return fmt.Errorf("the quantity %q has an exponent of more than six digits", quantity)
+	}
+	return nil
+}
 
 // bindings holds what the variables in scope stand for, as far as that is a path.
 type bindings map[string][]string
@@ -75,10 +81,12 @@ func (w *walker) call(call *exprpb.Expr_Call, scope bindings) {
 			if element, isList := strings.CutPrefix(w.typeOf(args[1].GetId()), "list("); isList && i == 0 {
 				other = strings.TrimSuffix(element, ")")
 			}
-		case "quantity", "isQuantity":
-			if text := arg.GetConstExpr().GetStringValue(); endlessQuantity.MatchString(text) {
-				w.err = fmt.Errorf("the quantity %q has an exponent of more than four digits", text)
+			// "name" in a domain asks what has() does.
+			if path, _ := scope.path(args[1]); len(path) == 3 && i == 0 && arg.GetConstExpr().GetStringValue() != "" {
+				w.reads = append(w.reads, read{key: key{path[1], path[2], arg.GetConstExpr().GetStringValue()}, optional: true})
 			}
+		case "quantity", "isQuantity":
+			w.err = cmp.Or(w.err, CheckExponent(arg.GetConstExpr().GetStringValue()))
 		}
 		if !w.note(arg, scope, celTypes[other]) {
 			w.walk(arg, scope)
