@@ -99,7 +99,7 @@ func (c *cluster) take() (lines []string) {
 	list, err := c.CoreV1().Events("").List(c.Context(), metav1.ListOptions{})
 	require.NoError(c, err)
 	for _, e := range list.Items {
-		if e.InvolvedObject.Kind == "ConfigMap" {
+		if e.Reason == eventname.RulesAccepted { // A warning counts its renewals.
 			assert.EqualValues(c, 1, e.Count, "each version has an Event of its own")
 		}
 		lines = append(lines, fmt.Sprintf("%s %s %s %s", e.InvolvedObject.Name, e.Type, e.Reason, strings.TrimPrefix(e.Message, "d.example: ")))
@@ -165,11 +165,43 @@ func TestRulesAreReportedOnceForAllNodes(t *testing.T) {
 		c.setRules("{name: r, action: Withhold, nodes: [n7, N8], devices: [s0-1]}")
 		lines := c.take()
 		require.Len(c, lines, 3)
-		assert.Equal(c, []string{`n7 Normal RulesApplied rule "r" (Withhold) matches s0-1`, `rules Normal RulesAccepted the rules are in force`}, lines[:2])
+		assert.Equal(c, []string{`n7 Normal RulesApplied rule "r" (Withhold) matches s0-1`, `rules Normal RulesAccepted the rules have loaded`}, lines[:2])
 		assert.Contains(c, lines[2], `rules Warning RulesSuspect rule "r": "N8" can match no node: names are in lower case (as seen by Node n`)
 
 		c.setRules("")
-		assert.Equal(c, []string{`n7 Normal RulesApplied no rule from a ConfigMap matches a device`, `rules Normal RulesAccepted the rules are in force`}, c.take())
+		assert.Equal(c, []string{`n7 Normal RulesApplied no rule from a ConfigMap matches a device`, `rules Normal RulesAccepted the rules have loaded`}, c.take())
+	})
+}
+
+func TestOneNodeRenewsAWarningAboutRulesBeforeItExpires(t *testing.T) {
+	run(t, func(c *cluster) {
+		for i := range 3 {
+			c.start(fmt.Sprint("n", i))
+		}
+		c.take()
+		c.setRules("{name: r, action: Block}")
+		time.Sleep(59 * time.Minute)
+
+		list, err := c.CoreV1().Events("ns").List(c.Context(), metav1.ListOptions{})
+		require.NoError(c, err)
+		require.Len(c, list.Items, 1)
+		assert.EqualValues(c, 2, list.Items[0].Count)
+		assert.Less(c, time.Since(list.Items[0].LastTimestamp.Time), renewal)
+	})
+}
+
+func TestOneMistakeInEveryRuleCostsANodeFewRequests(t *testing.T) {
+	run(t, func(c *cluster) {
+		c.start("a")
+		c.take()
+		var rules string
+		for i := range 256 {
+			rules += fmt.Sprintf("{name: r%d, action: Withhold, match: 'true', nodes: [N%[1]d]},", i)
+		}
+		c.ClearActions()
+		c.setRules(rules)
+		time.Sleep(5 * time.Minute)
+		assert.LessOrEqual(c, len(c.Actions()), 10)
 	})
 }
 

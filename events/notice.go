@@ -13,8 +13,12 @@ import (
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
-// maxNamed bounds the devices of one rule in a message.
-const maxNamed = 3
+const (
+	// maxNamed bounds the devices of one rule in a message.
+	maxNamed = 3
+	// maxSuspicions bounds the warnings about one source, since each costs every node a request.
+	maxSuspicions = 5
+)
 
 // topic is what an Event is about. A newer one on the same topic replaces it.
 type topic struct {
@@ -79,7 +83,8 @@ func ruleNotices(sources []resourceslice.RuleSource, applied bool) map[topic]not
 		var about topic
 		if source.ConfigMap != nil {
 			about.configMap = *source.ConfigMap
-			notices[about] = notice{false, eventname.RulesAccepted, "the rules are in force"}
+			// They are not in force while another ConfigMap has never loaded.
+			notices[about] = notice{false, eventname.RulesAccepted, "the rules have loaded"}
 			for _, rule := range source.Rules {
 				if len(rule.Matches) > 0 {
 					effects = append(effects, effect(rule))
@@ -90,7 +95,7 @@ func ruleNotices(sources []resourceslice.RuleSource, applied bool) map[topic]not
 			notices[about] = notice{true, eventname.RulesRejected, source.Err.Error()}
 			continue // The warnings are about the last good rules, not about this version.
 		}
-		for _, warning := range source.Warnings {
+		for _, warning := range source.Warnings[:min(len(source.Warnings), maxSuspicions)] {
 			about.detail = warning
 			notices[about] = notice{true, eventname.RulesSuspect, warning}
 		}

@@ -81,9 +81,10 @@ func (s sharingSink) Create(event *corev1.Event) (*corev1.Event, error) {
 	return s.EventSink.Create(event)
 }
 
-// Patch renews a shared Event only once it has expired, or each node would write it.
+// Patch leaves it to the node that stored a shared Event to renew it: only its
+// recorder has learnt the name. The others step in if the Event has expired.
 func (s sharingSink) Patch(event *corev1.Event, patch []byte) (*corev1.Event, error) {
-	if _, shared := event.Annotations[nameAnnotation]; shared {
+	if name, shared := event.Annotations[nameAnnotation]; shared && event.Name != name {
 		return s.Create(event)
 	}
 	return s.EventSink.Patch(event, patch)
