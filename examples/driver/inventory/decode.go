@@ -25,10 +25,14 @@ func decodeAll[T any](noun string, nodes []yaml.Node) ([]T, error) {
 			errs = append(errs, fmt.Errorf("line %d: %s %q: %w", line, noun, item.Name, err))
 		}
 	}
+	return items, joinSome(errs)
+}
+
+func joinSome(errs []error) error {
 	if len(errs) > maxListed {
 		errs = append(errs[:maxListed], fmt.Errorf("and %d more", len(errs)-maxListed))
 	}
-	return items, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 // decode goes by way of JSON, which is what API types know how to read.

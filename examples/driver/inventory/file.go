@@ -84,8 +84,10 @@ func read(path string) (Content, error) {
 	}
 	var f file
 	switch err := root.Decode(&f); {
+	case root.Kind != yaml.MappingNode:
+		return Content{}, fmt.Errorf(`line %d: must have the fields "version", "devices" and "end"`, root.Line)
 	case err != nil:
-		return Content{}, err
+		return Content{}, errors.New(strings.ReplaceAll(err.Error(), "into []yaml.Node", "into a list: put - before each item"))
 	case len(f.Unknown) > 0:
 		name := slices.Min(slices.Collect(maps.Keys(f.Unknown)))
 		return Content{}, fmt.Errorf("line %d: unknown field %q", f.Unknown[name].Line, name)
@@ -130,10 +132,10 @@ func onlyDocument(source io.Reader) (root *yaml.Node, err error) {
 
 // blankQuantities finds those that were left out, and would count as zero.
 func (c Content) blankQuantities() error {
-	var problems []string
+	var problems []error
 	check := func(value resource.Quantity, where, what, name string) {
 		if value.Format == "" {
-			problems = append(problems, fmt.Sprintf("%s: %s %q has no value", where, what, name))
+			problems = append(problems, fmt.Errorf("%s: %s %q has no value", where, what, name))
 		}
 	}
 	for _, set := range c.SharedCounters {
@@ -152,9 +154,6 @@ func (c Content) blankQuantities() error {
 			}
 		}
 	}
-	if len(problems) == 0 {
-		return nil
-	}
-	slices.Sort(problems)
-	return errors.New(strings.Join(problems, "; "))
+	slices.SortFunc(problems, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+	return joinSome(problems)
 }

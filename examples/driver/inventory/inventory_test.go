@@ -64,6 +64,8 @@ func TestABadFileGetsAnErrorThatSaysWhere(t *testing.T) {
 	edit := func(old, replacement string) string { return strings.Replace(clean, old, replacement, 1) }
 	for text, want := range map[string]string{
 		"":                                       "is empty",
+		"- name: a\n":                            `line 1: must have the fields`,
+		"devices:\n  name: a\nversion: v1\n":     "line 2: cannot unmarshal !!map into a list",
 		"# nothing\n":                            "is empty",
 		edit("  - name: b", "\t- name: b"):       "line 9",
 		edit("devices", "device"):                `line 3: unknown field "device"`,

@@ -4,15 +4,19 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/blang/semver/v4"
 	"go.yaml.in/yaml/v3"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/slicekeeper/slicekeeper/legal"
 )
 
 // badValue is a value that its field cannot take. The JSON decoder would say so
@@ -40,6 +44,11 @@ func findBadValue(node *yaml.Node, t reflect.Type, path string) *badValue {
 			}
 		}
 	case node.Kind == yaml.MappingNode:
+		for pair := range slices.Chunk(node.Content, 2) {
+			if key := pair[0]; t.Kind() == reflect.Map && isNotText(key) {
+				return &badValue{key.Line, strings.TrimPrefix(path, "."), "the name " + quoteIt(key.Value)}
+			}
+		}
 		var entries map[string]yaml.Node
 		_ = node.Decode(&entries) // It resolves merge keys. The whole item has been decoded before.
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
@@ -69,9 +78,8 @@ func typeOfEntry(t reflect.Type, key string) reflect.Type {
 
 var (
 	versionField = regexp.MustCompile(`\.(version|versions\[\d+\])$`)
-	shortVersion = regexp.MustCompile(`^\d+(\.\d+)?$`)
 	// endless is a quantity that takes all but for ever to read, since that writes out its digits.
-	endless  = regexp.MustCompile(`^[-+]?[0-9.]+[eE][-+]?0*[1-9][0-9]{4,}$`)
+	endless  = regexp.MustCompile(`^[-+]?[0-9.]+[eE][-+]?0*[1-9][0-9]{6,}$`)
 	withUnit = regexp.MustCompile(`(?i)^([0-9.]+) *([kmgtpe])(i?)b?$`)
 )
 
@@ -79,15 +87,19 @@ var (
 func cureFor(node *yaml.Node, t reflect.Type, path string) string {
 	var text string
 	_ = node.Decode(&text) // Every scalar is text.
+	var version string
+	if t.Kind() == reflect.String && versionField.MatchString(path) {
+		version, _ = legal.Version(text) // Text without a number is left to the checks of the pool.
+	}
 	switch tag := node.ShortTag(); {
 	case tag == "!!null" || t == reflect.TypeFor[metav1.Time]():
 	case t == reflect.TypeFor[resource.Quantity]():
 		return cureForQuantity(strings.TrimSpace(text), tag == "!!str")
-	case t.Kind() == reflect.String && versionField.MatchString(path) && shortVersion.MatchString(text):
-		return fmt.Sprintf("a version has three parts: write %q", text+strings.Repeat(".0", 2-strings.Count(text, ".")))
-	case t.Kind() == reflect.String && (tag == "!!int" || tag == "!!float" || tag == "!!bool"):
-		return fmt.Sprintf("%s is not text to YAML: write %[1]q", text)
-	case t.Kind() == reflect.Int64 && tag == "!!str":
+	case version != "" && !isVersion(text):
+		return fmt.Sprintf("%s is not a semantic version: write %q", text, version)
+	case t.Kind() == reflect.String && isNotText(node):
+		return quoteIt(text)
+	case t.Kind() == reflect.Int64 && !isInteger(node):
 		return fmt.Sprintf("%q is not an integer: write one, without quotes", text)
 	case t.Kind() == reflect.Bool && tag != "!!bool":
 		return fmt.Sprintf("%q is not a bool: write true or false, without quotes", text)
@@ -99,9 +111,26 @@ func cureFor(node *yaml.Node, t reflect.Type, path string) string {
 	return ""
 }
 
+func isNotText(node *yaml.Node) bool {
+	return slices.Contains([]string{"!!int", "!!float", "!!bool"}, node.ShortTag())
+}
+
+func quoteIt(text string) string { return fmt.Sprintf("%s is not text to YAML: write %[1]q", text) }
+
+func isVersion(text string) bool {
+	_, err := semver.Parse(text)
+	return err == nil
+}
+
+// isInteger also takes 1.0 and 1e3, which reach the JSON decoder as integers.
+func isInteger(node *yaml.Node) bool {
+	var number float64
+	return node.Decode(&number) == nil && number == math.Trunc(number)
+}
+
 func cureForQuantity(text string, isString bool) string {
 	if endless.MatchString(text) {
-		return text + " is out of range: write an exponent of at most four digits"
+		return text + " is out of range: write an exponent of at most six digits"
 	}
 	if _, err := resource.ParseQuantity(text); err == nil || !isString {
 		return ""
