@@ -86,9 +86,14 @@ func run(ctx context.Context, f *flags) error {
 
 	collector, registry := metrics.NewCollector(), prometheus.NewRegistry()
 	registry.MustRegister(collector)
+	name := f.mode
+	if f.mode == modeCentral {
+		// Under one name, a shard that leads would hide one that does not from the alerts.
+		name = f.lease
+	}
 	d := &driver{
 		flags: f, config: config, client: client, metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		options: resourceslice.Options{DriverName: f.driverName, KubeClient: client, Filter: rules, Hooks: collector.Hooks(f.mode)},
+		options: resourceslice.Options{DriverName: f.driverName, KubeClient: client, Filter: rules, Hooks: collector.Hooks(name)},
 	}
 	if f.mode == modeCentral {
 		return d.runCentral(ctx)

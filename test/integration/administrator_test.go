@@ -45,6 +45,8 @@ func TestAnAdministratorOfTheExampleDriver(t *testing.T) {
 
 	t.Run("the manual's rules work as written", a.followManual)
 	t.Run("the PodMonitor finds both workloads", a.monitor)
+	t.Run("a shard that cannot lead has its own series", a.shard)
+	t.Run("a bad inventory at the start shows as the alert expects", a.startWithBadInventory)
 	t.Run("wrong flags keep the pools and fail readiness", a.misspell)
 }
 
@@ -101,6 +103,31 @@ func (a *administration) monitor(t *testing.T) {
 		_, metrics := pod.Get(t.Context(), endpoint.Path)
 		assert.Regexp(t, `slicekeeper_controllers_running\{controller="\w+"\} 1`, metrics)
 	}
+}
+
+func (a *administration) shard(t *testing.T) {
+	pod := must(a.StartCentral(t.Context(), a.host, "-lease=not-in-the-role", "-pools=fabric/rack-2"))(t)
+	_, metrics := pod.Get(t.Context(), "/metrics")
+	assert.Contains(t, metrics, `slicekeeper_controllers_running{controller="not-in-the-role"} 0`)
+	require.NoError(t, pod.Terminate())
+}
+
+func (a *administration) startWithBadInventory(t *testing.T) {
+	ctx := t.Context()
+	node := must(a.AddNode(ctx, "node-c", "rack-1"))(t)
+	predecessor := must(a.StartPlugin(ctx, node, ""))(t)
+	require.NoError(t, a.AwaitPool(ctx, "node-c", judge.Pool.Complete))
+	require.NoError(t, predecessor.Terminate())
+
+	pod := must(a.StartPlugin(ctx, node, must(a.Mount("bad.yaml", "version: v1\ndevices: []\n"))(t)))(t)
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		_, metrics := pod.Get(ctx, "/metrics")
+		assert.Contains(t, metrics, `slicekeeper_ready{controller="node"} 0`)
+		assert.Contains(t, metrics, `slicekeeper_healthy{controller="node"} 1`)
+		assert.NotRegexp(t, `slicekeeper_pools\{.*\} [^0]`, metrics)
+		_, reason := pod.Get(ctx, "/readyz")
+		assert.Contains(t, reason, "bad.yaml: field end")
+	}, timeout, poll)
 }
 
 func (a *administration) misspell(t *testing.T) {
