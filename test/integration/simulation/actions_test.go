@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"testing/synctest"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -73,6 +74,7 @@ func (r *run) changeRule() {
 	}
 	r.judge.told(r.driver)
 	r.filter <- maps.Clone(r.driver.rules)
+	synctest.Wait() // Or the next submission could reach the library before rules that the judge knows.
 }
 
 // togglePresence changes several devices at once, which may be in several slices.
