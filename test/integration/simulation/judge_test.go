@@ -107,6 +107,9 @@ func (j *judge) told(d *driver) {
 	}
 }
 
+// toldAgain restarts the deadline of a device that was just submitted as healthy, and then tainted.
+func (j *judge) toldAgain(device id) { j.locked(func() { j.unwantedSince[device] = time.Now() }) }
+
 // caughtUp ends the excuses that earlier inputs gave.
 func (j *judge) caughtUp() {
 	j.locked(func() {

@@ -81,6 +81,8 @@ type run struct {
 	dropsPartitions bool
 	// moved and renamed hold the hardware that was since the library last caught up.
 	moved, renamed sets.Set[string]
+	// tainted holds the devices whose health taint the library has.
+	tainted sets.Set[id]
 }
 
 func simulate(t *testing.T, seed uint64) (verdict *judge) {
@@ -139,9 +141,16 @@ func (r *run) submitf(format string, args ...any) {
 	r.judge.logf(format, args...)
 	r.judge.told(r.driver)
 	r.driver.submit(r.controller, r.cluster.inline)
+	before := r.tainted
+	r.tainted = sets.New[id]()
 	for id := range r.driver.tainted {
-		// A driver that has no such device now taints it when it is back.
-		_ = r.controller.SetDeviceTaint(id.pool, id.device, healthTaint)
+		// A taint goes with its device, so the driver sets it again when that is back.
+		if r.controller.SetDeviceTaint(id.pool, id.device, healthTaint) != nil {
+			continue
+		}
+		if r.tainted.Insert(id); !before.Has(id) {
+			r.judge.toldAgain(id)
+		}
 	}
 }
 
