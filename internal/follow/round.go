@@ -49,7 +49,8 @@ type round struct {
 
 // run returns when the round is over, and reports whether a watch delivered anything.
 func (r *round) run(ctx context.Context, store cache.ReflectorStore) (progressed bool, err error) {
-	logger := klog.FromContext(ctx)
+	// The reflector logs to this one only that a plain list is unusual, which we chose.
+	logger := klog.FromContext(ctx).V(4)
 	source := plainList{&cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}}
 	reflector := cache.NewReflectorWithOptions(source, r.source.Type, store,
 		cache.ReflectorOptions{Name: "slicekeeper", Logger: &logger, Backoff: new(backoff())})
