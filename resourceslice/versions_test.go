@@ -4,9 +4,11 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/owner"
@@ -53,5 +55,20 @@ func TestATaintTakesOneOfAHundredDevicesOffOfferOnEveryVersion(t *testing.T) {
 
 		require.NoError(t, c.SetDeviceTaint("p", "d-0", fixture.Unhealthy))
 		node.WaitForOffer(fixture.Names(devices[1:])...)
+	})
+}
+
+func TestAnInventoryKeepsItsLayoutWhileNoSliceShowsIt(t *testing.T) {
+	onEveryVersion(t, map[string]bool{"DRAPartitionableDevices": true}, func(t *testing.T, _ *slicetest.Node, c *resourceslice.Controller) {
+		partitions, sets := fixture.GPUs(3)
+		submit := func(reserve int, devices ...resourceapi.Device) int64 {
+			require.NoError(t, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, SharedCounters: sets, Reserve: reserve}))
+			require.NoError(t, c.Wait(t.Context()))
+			return c.Status().Pools["p"].Generation
+		}
+		submit(0, partitions...)
+		generation := submit(100)
+		time.Sleep(time.Hour) // What the server has said is no longer relied on.
+		assert.Equal(t, generation, submit(100, fixture.Device("b")))
 	})
 }

@@ -9,6 +9,8 @@ type Knowledge struct {
 	Dropped Set
 	// Layout is where counter sets go.
 	Layout Layout
+	// WasInline is set if that was Inline at the last answer, however old.
+	WasInline bool
 }
 
 // Layout is where a server wants counter sets.
@@ -30,13 +32,13 @@ func (k Knowledge) Off() Set { return k.Dropped & k.Current }
 func (k Knowledge) With(newer Knowledge) Knowledge {
 	k.Current, k.Dropped = k.Current|newer.Current, k.Dropped&^newer.Current|newer.Off()
 	if newer.Layout != UnknownLayout {
-		k.Layout = newer.Layout
+		k.Layout, k.WasInline = newer.Layout, newer.Layout == Inline
 	}
 	return k
 }
 
 // Outdated returns what is left once the server may have changed.
-func (k Knowledge) Outdated() Knowledge { return Knowledge{Dropped: k.Dropped} }
+func (k Knowledge) Outdated() Knowledge { return Knowledge{Dropped: k.Dropped, WasInline: k.WasInline} }
 
 // FromReply returns what one write shows, given the gates that are used by the
 // slice that it replaced, by the one sent and by the one stored. A server keeps

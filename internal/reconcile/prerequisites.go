@@ -51,7 +51,8 @@ func (p *pass) needsLayout() bool {
 // doubtsLayout reports whether the server may want counter sets beside their
 // devices. Most want them apart, so that is tried without asking.
 func (p *pass) doubtsLayout() bool {
-	return len(p.refusals.steps) > 0 || slices.ContainsFunc(p.history.usable, isInline) || slices.ContainsFunc(plan.Bodies(p.stored.newest), isInline)
+	return p.server.WasInline || len(p.refusals.steps) > 0 ||
+		slices.ContainsFunc(p.history.usable, isInline) || slices.ContainsFunc(plan.Bodies(p.stored.newest), isInline)
 }
 
 func isInline(b body.Body) bool { return len(b.CounterSets()) > 0 && len(b.Devices()) > 0 }
