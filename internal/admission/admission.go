@@ -11,10 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slicekeeper/slicekeeper/internal/release"
 )
@@ -32,22 +29,12 @@ func (r Rules) Admit(slice, old *resourceapi.ResourceSlice) (losses []string, er
 	now := metav1.NewTime(time.Now().Truncate(time.Second))
 	setDefaults(&slice.Spec, now)
 	losses = r.dropUnknown(&slice.Spec)
+	errs := metadata(slice, old, now)
 
-	var errs field.ErrorList
 	var oldSpec *resourceapi.ResourceSliceSpec
-	if path := field.NewPath("metadata"); old == nil {
-		slice.UID, slice.CreationTimestamp, slice.Generation = "", now, 1
-		errs = apivalidation.ValidateObjectMeta(&slice.ObjectMeta, false, apivalidation.NameIsDNSSubdomain, path)
-	} else {
+	if old != nil {
 		oldSpec = &old.Spec
-		slice.CreationTimestamp, slice.Generation = old.CreationTimestamp, old.Generation
-		// Gated fields are still there, so sending a dropped one again is a write.
-		if !equality.Semantic.DeepEqual(slice.Spec, old.Spec) {
-			slice.Generation++
-		}
-		errs = apivalidation.ValidateObjectMetaUpdate(&slice.ObjectMeta, &old.ObjectMeta, path)
 	}
-
 	losses = append(losses, r.dropDisabled(&slice.Spec, oldSpec)...)
 	if errs = append(errs, r.spec(&slice.Spec, oldSpec)...); len(errs) > 0 {
 		return losses, r.refusal(slice, errs, losses)

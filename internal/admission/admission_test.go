@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/slicekeeper/slicekeeper/internal/admission"
@@ -73,6 +74,34 @@ func TestWhereReleasesDiffer(t *testing.T) {
 		`"perDeviceNodeSelection": true, "devices": [{"name": "d", "nodeSelector": {"nodeSelectorTerms": [{}, {}]}}]`: "aaaar",
 	} {
 		assert.Equal(t, want, outcomes(t, spec), spec)
+	}
+}
+
+func TestMetadataIsMendedOrRefused(t *testing.T) {
+	r, err := release.New("1.37", nil)
+	require.NoError(t, err)
+	admit := func(meta metav1.ObjectMeta, old *resourceapi.ResourceSlice) (*resourceapi.ResourceSlice, error) {
+		meta.Name, meta.ResourceVersion = "s", "1"
+		slice := &resourceapi.ResourceSlice{ObjectMeta: meta, Spec: resourceapi.ResourceSliceSpec{
+			Driver: "d", AllNodes: new(true), Pool: resourceapi.ResourcePool{Name: "p", ResourceSliceCount: 1},
+		}}
+		_, err := admission.Rules{Release: r}.Admit(slice, old)
+		return slice, err
+	}
+	stored, err := admit(metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}, nil)
+	require.NoError(t, err)
+	assert.Nil(t, stored.DeletionTimestamp)
+
+	owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: "n", UID: "uid", Controller: new(true)}
+	for _, old := range []*resourceapi.ResourceSlice{nil, stored} {
+		mended, err := admit(metav1.ObjectMeta{Namespace: "ns", OwnerReferences: []metav1.OwnerReference{owner, owner}, Finalizers: []string{"a/b"}}, old)
+		assert.NoError(t, err)
+		assert.Empty(t, mended.Namespace)
+		assert.Len(t, mended.OwnerReferences, 1)
+		for _, finalizer := range []string{"hold", "a/b c"} {
+			_, err = admit(metav1.ObjectMeta{Finalizers: []string{finalizer}}, old)
+			assert.ErrorContains(t, err, "metadata.finalizers")
+		}
 	}
 }
 

@@ -57,7 +57,7 @@ func (g generator) slice() *resourceapi.ResourceSlice {
 	for range pick(g, 0, 1, 1, 1, 1, 2) {
 		g.mutate(slice)
 	}
-	if g.IntN(30) == 0 {
+	if g.IntN(15) == 0 {
 		g.metadata(&slice.ObjectMeta)
 	}
 	return slice
@@ -138,7 +138,7 @@ func (g generator) perDevice(spec *resourceapi.ResourceSliceSpec) {
 }
 
 func (g generator) metadata(meta *metav1.ObjectMeta) {
-	switch g.IntN(4) {
+	switch g.IntN(6) {
 	case 0:
 		meta.Name = pick(g, "", "Slice", "a_b", long("a", 254), fmt.Sprintf("%0253d", g.seed))
 	case 1:
@@ -146,7 +146,14 @@ func (g generator) metadata(meta *metav1.ObjectMeta) {
 	case 2:
 		meta.Labels = map[string]string{pick(g, "a", "a b"): pick(g, "", long("v", 64))}
 	case 3:
-		meta.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: "node", UID: pick(g, meta.UID, "uid")}}
+		owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Node", Name: "node", UID: mostly(g, "uid", meta.UID), Controller: new(true)}
+		other := owner
+		other.Name = pick(g, "node", "other")
+		meta.OwnerReferences = []metav1.OwnerReference{owner, other}[:pick(g, 1, 2)]
+	case 4:
+		meta.Namespace = pick(g, "default", "Not Valid")
+	case 5:
+		meta.Finalizers = []string{pick(g, "example.com/hold", "kubernetes", "hold", "a/b c")}
 	}
 }
 
