@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 
@@ -40,7 +41,7 @@ func (s *Server) apply(r Request) (runtime.Object, error) {
 	case r.Verb == "list", r.Verb == "deletecollection":
 		return s.applyToAll(r)
 	case r.Verb == "create":
-		return s.create(r.Slice.DeepCopy(), r.DryRun)
+		return s.create(r)
 	}
 	switch old := s.slices[r.Name]; {
 	case old == nil:
@@ -72,7 +73,8 @@ func (s *Server) applyToAll(r Request) (runtime.Object, error) {
 	return list, nil
 }
 
-func (s *Server) create(slice *resourceapi.ResourceSlice, dryRun bool) (runtime.Object, error) {
+func (s *Server) create(r Request) (runtime.Object, error) {
+	slice := r.Slice.DeepCopy()
 	if prefix := slice.GenerateName; slice.Name == "" && prefix != "" {
 		for slice.Name == "" || s.slices[slice.Name] != nil {
 			slice.Name = prefix[:min(len(prefix), prefixLength)] + rand.String(suffixLength)
@@ -81,10 +83,15 @@ func (s *Server) create(slice *resourceapi.ResourceSlice, dryRun bool) (runtime.
 	if err := s.rules.Admit(slice, nil); err != nil {
 		return nil, err
 	}
+	// Storage refuses this, and a dry run does not get there. A test may still plant a copy with Apply.
+	if slice.ResourceVersion != "" && slice.ResourceVersion != "0" && !r.DryRun && r.raw != nil {
+		message := fmt.Sprintf("slice %q of pool %q cannot be created with a resourceVersion", slice.Name, slice.Spec.Pool.Name)
+		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Message: message}}
+	}
 	if s.slices[slice.Name] != nil {
 		return nil, apierrors.NewAlreadyExists(sliceResource, slice.Name)
 	}
-	if !dryRun {
+	if !r.DryRun {
 		s.commit(watch.Added, slice)
 	}
 	return slice, nil

@@ -58,6 +58,13 @@ func (p pair) transcript(t *testing.T, c resourceclient.ResourceSliceInterface) 
 	create("a", nil)
 	create("dry", new("node"), metav1.DryRunAll)
 
+	for _, options := range []metav1.CreateOptions{{DryRun: dryRun}, {}} {
+		copied := a.DeepCopy()
+		copied.Name = "copy"
+		_, err = c.Create(ctx, copied, options)
+		note("create with a version", err)
+	}
+
 	update("nothing", a, func(*resourceapi.ResourceSlice) {})
 	update("devices", a, func(s *resourceapi.ResourceSlice) { s.Spec.Devices = fixture.Devices("d", 1) })
 	update("an old version", a, func(s *resourceapi.ResourceSlice) { s.Spec.Pool.Generation++ })
