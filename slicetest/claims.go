@@ -42,11 +42,12 @@ func setDefaults(class *string, mode *resourceapi.DeviceAllocationMode, count *i
 	}
 }
 
-// store names a claim and creates it.
+// store names a claim and creates it. A scheduler allocates only for a pod, and drivers read which.
 func (c *Cluster) store(claim *resourceapi.ResourceClaim) {
 	c.t.Helper()
 	c.claims++
 	claim.ObjectMeta = metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprint("slicetest-", c.claims), UID: uuid.NewUUID()}
+	claim.Status.ReservedFor = []resourceapi.ResourceClaimConsumerReference{{Resource: "pods", Name: claim.Name, UID: uuid.NewUUID()}}
 	c.must(c.fake.Tracker().Add(claim))
 }
 

@@ -10,8 +10,6 @@ import (
 	resourcev1beta2 "k8s.io/client-go/kubernetes/typed/resource/v1beta2"
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
-
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
 )
 
 // clientset is the fake, except that requests for slices go through a real REST
@@ -22,21 +20,18 @@ type clientset struct {
 	served kubernetes.Interface
 }
 
-// newClient returns a client whose requests fail while reachable does.
-func newClient(others *fake.Clientset, server *memserver.Server, reachable func() error) kubernetes.Interface {
-	server.Admit(func(memserver.Request) error {
-		server.TakeRequests() // Nobody reads them, and they hold whole slices.
-		return reachable()
-	})
+func newClient(others *fake.Clientset, e *entrance) kubernetes.Interface {
+	announceGroup(others)
 	others.PrependReactor("*", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
-		err := reachable()
+		err := e.reachable()
 		return err != nil, nil, err
 	})
 	others.PrependWatchReactor("*", func(clienttesting.Action) (bool, watch.Interface, error) {
-		err := reachable()
+		err := e.reachable()
 		return err != nil, nil, err
 	})
-	return clientset{Clientset: others, served: server.Client(-1, 0)}
+	served := kubernetes.NewForConfigOrDie(&rest.Config{Transport: e, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON}})
+	return withDiscovery(clientset{Clientset: others, served: served}, others.Discovery, e)
 }
 
 func (c clientset) ResourceV1() resourcev1.ResourceV1Interface {

@@ -4,20 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
-	"strconv"
 	"sync"
-	"sync/atomic"
-	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	apiversion "k8s.io/apimachinery/pkg/version"
-	fakediscovery "k8s.io/client-go/discovery/fake"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 
@@ -38,37 +33,49 @@ type Options struct {
 	// NodeName is the name of the first Node. The default is "node".
 	NodeName string
 	// Fake serves all resources but ResourceSlices. Set it to start with objects,
-	// add reactors or read the actions. The default is an empty one.
+	// add reactors or read the actions. The default is an empty one. Slices that it
+	// holds are created in the cluster, and fail the test if that refuses them.
 	Fake *fake.Clientset
 }
 
 // Cluster is an API server with a scheduler. It ends with its test.
 type Cluster struct {
-	t       testing.TB
-	server  *memserver.Server
-	fake    *fake.Clientset
-	client  kubernetes.Interface
-	node    *Node
-	release release.Release
-	journal journal
+	t        testing.TB
+	server   *memserver.Server
+	entrance *entrance
+	fake     *fake.Clientset
+	client   kubernetes.Interface
+	node     *Node
+	journal  journal
 	// claims counts those that the nodes have stored.
 	claims int
-	// outages counts those that have not ended.
-	outages atomic.Int32
 }
 
-// New returns a cluster with one Node and no slices.
+// New returns a cluster with one Node.
 func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, server: memserver.New(), fake: options.Fake}
 	if c.fake == nil {
 		c.fake = fake.NewSimpleClientset()
 	}
-	c.client = newClient(c.fake, c.server, c.reachable)
+	c.entrance = &entrance{server: c.server}
+	c.client = newClient(c.fake, c.entrance)
 	c.Upgrade(options.Version, options.FeatureGates)
 	c.node = c.AddNode(cmp.Or(options.NodeName, "node"), nil)
+	c.createSlicesOfFake()
 	t.Cleanup(c.server.BreakWatches)
 	return c
+}
+
+func (c *Cluster) createSlicesOfFake() {
+	c.t.Helper()
+	list, err := c.fake.Tracker().List(resourceapi.SchemeGroupVersion.WithResource("resourceslices"), resourceapi.SchemeGroupVersion.WithKind("ResourceSlice"), "")
+	c.must(err)
+	for _, slice := range list.(*resourceapi.ResourceSliceList).Items {
+		if _, err := c.server.Apply(memserver.Request{Verb: "create", Slice: &slice}); err != nil {
+			c.must(fmt.Errorf("slice %q of Options.Fake: %w", slice.Name, err))
+		}
+	}
 }
 
 // Client returns the cluster's client, which has no rate limit.
@@ -84,13 +91,18 @@ func (c *Cluster) Slices() []resourceapi.ResourceSlice { return c.server.Slices(
 // Node returns the first Node.
 func (c *Cluster) Node() *Node { return c.node }
 
-// AddNode creates another Node, which declares the features that slices can need
-// of a kubelet. If [Options.Fake] has one of that name, it is used as it is.
-func (c *Cluster) AddNode(name string, labels map[string]string) *Node {
+// AddNode creates a Node with these labels and its hostname label, which declares
+// the features that slices can need of a kubelet. One that exists gains the labels
+// instead, and a UID if it has none.
+func (c *Cluster) AddNode(name string, nodeLabels map[string]string) *Node {
 	c.t.Helper()
-	if _, err := c.fake.Tracker().Get(nodeResource, "", name); err != nil {
+	if stored, err := c.fake.Tracker().Get(nodeResource, "", name); err == nil {
+		node := stored.(*corev1.Node)
+		node.UID, node.Labels = cmp.Or(node.UID, uuid.NewUUID()), labels.Merge(node.Labels, nodeLabels)
+		c.must(c.fake.Tracker().Update(nodeResource, node, ""))
+	} else {
 		c.must(c.fake.Tracker().Add(&corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, UID: uuid.NewUUID(), Labels: labels},
+			ObjectMeta: metav1.ObjectMeta{Name: name, UID: uuid.NewUUID(), Labels: labels.Merge(labels.Set{corev1.LabelHostname: name}, nodeLabels)},
 			Status:     corev1.NodeStatus{DeclaredFeatures: []string{"DRANodeAllocatableResources", "DRAOptionalNodeOperations"}},
 		}))
 	}
@@ -100,39 +112,24 @@ func (c *Cluster) AddNode(name string, labels map[string]string) *Node {
 // StartOutage ends the watches of slices, and refuses the connection for every
 // request until end is called.
 func (c *Cluster) StartOutage() (end func()) {
-	c.outages.Add(1)
-	c.server.BreakWatches()
-	return sync.OnceFunc(func() { c.outages.Add(-1) })
+	c.entrance.startOutage()
+	return sync.OnceFunc(c.entrance.endOutage)
 }
 
 // Upgrade restarts the API server and the scheduler with a version and gates, as
 // in [Options]. The version may also be the same, or older. Watches of slices end,
-// and what is stored stays, even if the new version would refuse it.
+// no request fails, and what is stored stays, even if the new version would refuse it.
 func (c *Cluster) Upgrade(version string, featureGates map[string]bool) {
 	c.t.Helper()
 	next, err := release.New(version, featureGates)
 	c.must(err)
-	defer c.StartOutage()()
-	c.release = next
-	c.server.SetRules(journaled{Rules: admission.Rules{Release: next, Nodes: c.nodes}, journal: &c.journal})
-	c.fake.Discovery().(*fakediscovery.FakeDiscovery).FakedServerVersion = versionInfo(next)
-}
-
-func versionInfo(r release.Release) *apiversion.Info {
-	return &apiversion.Info{Major: "1", Minor: strconv.Itoa(r.Minor), GitVersion: fmt.Sprintf("v1.%d.0", r.Minor)}
+	c.entrance.restart(next, journaled{Rules: admission.Rules{Release: next, Nodes: c.nodes}, journal: &c.journal})
 }
 
 func (c *Cluster) nodes() []corev1.Node {
 	list, err := c.fake.Tracker().List(nodeResource, corev1.SchemeGroupVersion.WithKind("Node"), "")
 	utilruntime.Must(err) // The tracker fails only for a type that it does not know.
 	return list.(*corev1.NodeList).Items
-}
-
-func (c *Cluster) reachable() error {
-	if c.outages.Load() > 0 {
-		return &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
-	}
-	return nil
 }
 
 // context outlives the test's own, so that a cleanup can still ask questions.

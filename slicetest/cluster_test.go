@@ -2,6 +2,8 @@ package slicetest_test
 
 import (
 	"os/exec"
+	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -98,6 +100,69 @@ func TestAnOutageRefusesEveryRequestUntilTheLastOneEnds(t *testing.T) {
 	assert.Equal(t, [2]bool{true, true}, refused())
 	second()
 	assert.Equal(t, [2]bool{}, refused())
+}
+
+func TestAnUpgradeDisturbsNoRequest(t *testing.T) {
+	cluster := slicetest.New(t, slicetest.Options{Version: "1.36"})
+	discovery := cluster.Client().Discovery()
+	var driver sync.WaitGroup
+	driver.Go(func() {
+		for range 300 {
+			_, ofVersion := discovery.ServerVersion()
+			_, ofSlices := cluster.Client().ResourceV1().ResourceSlices().List(t.Context(), metav1.ListOptions{})
+			assert.Equal(t, [2]error{}, [2]error{ofVersion, ofSlices})
+		}
+	})
+	for range 3000 {
+		cluster.Upgrade("1.37", nil)
+	}
+	driver.Wait()
+	info, err := discovery.ServerVersion()
+	require.NoError(t, err)
+	assert.Equal(t, "37", info.Minor)
+}
+
+func TestDiscoveryFindsTheResourceGroup(t *testing.T) {
+	list, err := slicetest.New(t, slicetest.Options{Version: "1.34"}).Client().Discovery().ServerResourcesForGroupVersion("resource.k8s.io/v1")
+	require.NoError(t, err)
+	assert.True(t, slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == "resourceslices" }))
+}
+
+func TestAWipedSliceCannotBeCreatedAgainWithItsVersion(t *testing.T) {
+	cluster := slicetest.New(t, slicetest.Options{Version: "1.37"})
+	slice, err := create(t, cluster, spec{})
+	require.NoError(t, err)
+	cluster.Node().Wipe()
+	_, err = cluster.Client().ResourceV1().ResourceSlices().Create(t.Context(), slice, metav1.CreateOptions{})
+	assert.True(t, apierrors.IsInternalError(err), "%v", err)
+	assert.Empty(t, cluster.Slices())
+}
+
+func TestFixturesOfTheFakeBecomePartOfTheCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		leftover := &resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: "leftover"}, Spec: spec{
+			Driver: driver, NodeName: new("node"), Pool: resourceapi.ResourcePool{Name: "old", ResourceSliceCount: 1}, Devices: fixture.Devices("d", 1),
+		}}
+		withoutUID := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}
+		cluster := slicetest.New(t, slicetest.Options{Version: "1.37", Fake: fake.NewClientset(withoutUID, leftover)})
+		assert.Equal(t, []string{"old/d-0"}, cluster.Node().Offered())
+		publishers["upstream"](t, cluster, fixture.Pool(1, 1))
+		cluster.Node().WaitForOffer("s0-0")
+
+		r := &recorder{TB: t}
+		leftover.Spec.Devices[0].Name = "GPU_0"
+		assert.Contains(t, r.failure(func() { slicetest.New(r, slicetest.Options{Version: "1.37", Fake: fake.NewClientset(leftover)}) }),
+			`slice "leftover" of Options.Fake: Kubernetes 1.37 refuses a slice of pool "old": device "GPU_0"`)
+	})
+}
+
+func TestTheFirstNodeCanBeSelectedByLabels(t *testing.T) {
+	cluster := slicetest.New(t, slicetest.Options{Version: "1.37"})
+	cluster.AddNode("node", map[string]string{"rack": "1"})
+	store(t, cluster,
+		spec{NodeSelector: fixture.Selector("rack", "1"), Devices: fixture.Devices("d", 1)},
+		spec{NodeSelector: fixture.Selector(corev1.LabelHostname, "node"), Pool: resourceapi.ResourcePool{Name: "q"}, Devices: fixture.Devices("d", 1)})
+	assert.Equal(t, []string{"p/d-0", "q/d-0"}, cluster.Node().Offered())
 }
 
 func TestOtherResourcesAreThoseOfTheFake(t *testing.T) {

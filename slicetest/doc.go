@@ -22,5 +22,5 @@
 // # Naming devices
 //
 // Methods take a device as "device", "pool/device" or "driver/pool/device". A
-// name that fits several published devices fails the test.
+// name that fits several devices of the node fails the test.
 package slicetest

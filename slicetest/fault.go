@@ -2,27 +2,21 @@ package slicetest
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/scheduler"
 )
 
 // fault says why the allocator turned a pool down, which it keeps to itself. No
 // server checks these things, as they span slices. It is empty if none is found.
 func fault(pool []*resourceapi.ResourceSlice) string {
-	newest := slices.MaxFunc(pool, func(a, b *resourceapi.ResourceSlice) int {
-		return cmp.Compare(a.Spec.Pool.Generation, b.Spec.Pool.Generation)
-	}).Spec.Pool
-	var stored int64
-	var devices []resourceapi.Device
-	var sets []resourceapi.CounterSet
-	for _, slice := range pool {
-		if slice.Spec.Pool.Generation == newest.Generation {
-			stored, devices, sets = stored+1, append(devices, slice.Spec.Devices...), append(sets, slice.Spec.SharedCounters...)
-		}
-	}
+	newest, stored, devices, sets := newestOf(pool)
 	if stored != newest.ResourceSliceCount {
 		return fmt.Sprintf("is incomplete: generation %d has %d of %d slices", newest.Generation, stored, newest.ResourceSliceCount)
 	}
@@ -49,4 +43,47 @@ func fault(pool []*resourceapi.ResourceSlice) string {
 		}
 	}
 	return ""
+}
+
+// hindrance says why a device of a usable pool cannot be allocated even alone. It is empty if none is found.
+func hindrance(ctx context.Context, pool scheduler.Scheduler, id scheduler.Device) string {
+	if _, allocation, err := pool.AllocateDevices(ctx, id); allocation != nil || err != nil {
+		return ""
+	}
+	newest, _, devices, _ := newestOf(pool.Slices)
+	i := slices.IndexFunc(devices, func(d resourceapi.Device) bool { return d.Name == id.Name })
+	if i < 0 {
+		return fmt.Sprintf("is not in the newest generation, %d", newest.Generation)
+	}
+	for _, taint := range devices[i].Taints {
+		if taint.Effect != resourceapi.DeviceTaintEffectNone && pool.Release.Enabled("DRADeviceTaints") {
+			return fmt.Sprintf("has the taint %s:%s", taint.Key, taint.Effect)
+		}
+	}
+	if slices.ContainsFunc(pool.InUse, func(r resourceapi.DeviceRequestAllocationResult) bool {
+		return id == scheduler.Device{Driver: r.Driver, Pool: r.Pool, Name: r.Device} && !ptr.Deref(r.AdminAccess, false)
+	}) {
+		return "is in use"
+	}
+	var sets []string
+	for _, consumption := range devices[i].ConsumesCounters {
+		sets = append(sets, consumption.CounterSet)
+	}
+	if len(sets) > 0 && pool.Release.Enabled("DRAPartitionableDevices") {
+		return fmt.Sprintf("consumes from the counter sets %q, and the pool has too little left", sets)
+	}
+	return ""
+}
+
+// newestOf returns a pool's newest generation, with how many of its slices are stored and what they hold.
+func newestOf(pool []*resourceapi.ResourceSlice) (newest resourceapi.ResourcePool, stored int64, devices []resourceapi.Device, sets []resourceapi.CounterSet) {
+	newest = slices.MaxFunc(pool, func(a, b *resourceapi.ResourceSlice) int {
+		return cmp.Compare(a.Spec.Pool.Generation, b.Spec.Pool.Generation)
+	}).Spec.Pool
+	for _, slice := range pool {
+		if slice.Spec.Pool.Generation == newest.Generation {
+			stored, devices, sets = stored+1, append(devices, slice.Spec.Devices...), append(sets, slice.Spec.SharedCounters...)
+		}
+	}
+	return newest, stored, devices, sets
 }

@@ -3,6 +3,11 @@ package slicetest_test
 import (
 	"context"
 	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -76,20 +81,97 @@ func TestTheKubeletRegistersAPluginAndPreparesClaims(t *testing.T) {
 	assert.Equal(t, claim.UID, <-p.unprepared)
 }
 
+func startHelper(t *testing.T, cluster *slicetest.Cluster, p plugin, options ...kubeletplugin.Option) *kubeletplugin.Helper {
+	dir := cluster.Node().Kubelet().Dir()
+	helper, err := kubeletplugin.Start(t.Context(), p, append([]kubeletplugin.Option{
+		kubeletplugin.DriverName(driver), kubeletplugin.KubeClient(cluster.Client()), kubeletplugin.NodeName(cluster.Node().Name()),
+		kubeletplugin.RegistrarDirectoryPath(dir), kubeletplugin.PluginDataDirectoryPath(dir),
+	}, options...)...)
+	require.NoError(t, err)
+	t.Cleanup(helper.Stop)
+	return helper
+}
+
 func TestTheKubeletServesUpstreamsHelper(t *testing.T) {
 	cluster := slicetest.New(t, slicetest.Options{Version: "1.34"})
 	node, kubelet := cluster.Node(), cluster.Node().Kubelet()
-	helper, err := kubeletplugin.Start(t.Context(), plugin{},
-		kubeletplugin.DriverName(driver), kubeletplugin.KubeClient(cluster.Client()), kubeletplugin.NodeName(node.Name()),
-		kubeletplugin.RegistrarDirectoryPath(kubelet.Dir()), kubeletplugin.PluginDataDirectoryPath(kubelet.Dir()))
-	require.NoError(t, err)
-	defer helper.Stop()
+	helper := startHelper(t, cluster, plugin{})
 	kubelet.Register(driver)
 	require.NoError(t, helper.PublishResources(t.Context(), *fixture.Only("p", fixture.Pool(1, 1))))
 	node.WaitForOffer("s0-0")
 	devices, err := kubelet.Prepare(node.Use("s0-0"))
 	require.NoError(t, err)
 	assert.Len(t, devices, 1)
+}
+
+func TestTheKubeletFollowsARollingUpdateAndItsRollback(t *testing.T) {
+	cluster := slicetest.New(t, slicetest.Options{Version: "1.37"})
+	kubelet := cluster.Node().Kubelet()
+	store(t, cluster, spec{Devices: fixture.Devices("d", 1)})
+	claim := cluster.Node().Use("d-0")
+	older, newer := plugin{unprepared: make(chan types.UID, 2)}, plugin{unprepared: make(chan types.UID, 2)}
+	startHelper(t, cluster, older, kubeletplugin.RollingUpdate("a"))
+	kubelet.Register(driver)
+	update := startHelper(t, cluster, newer, kubeletplugin.RollingUpdate("b"))
+	kubelet.Register(driver)
+	assert.True(t, update.RegistrationStatus().GetPluginRegistered())
+	require.NoError(t, kubelet.Unprepare(claim))
+	assert.Len(t, newer.unprepared, 1)
+
+	update.Stop()
+	require.NoError(t, kubelet.Unprepare(claim))
+	assert.Len(t, older.unprepared, 1)
+}
+
+func TestTheKubeletRestartsWithoutAPluginThatHasStopped(t *testing.T) {
+	cluster := slicetest.New(t, slicetest.Options{Version: "1.37"})
+	kubelet, helper := cluster.Node().Kubelet(), startHelper(t, cluster, plugin{})
+	kubelet.Register(driver)
+	store(t, cluster, spec{Devices: fixture.Devices("d", 1)})
+	claim := cluster.Node().Use("d-0")
+	helper.Stop()
+	kubelet.Restart()
+	assert.Empty(t, cluster.Slices())
+	assert.ErrorContains(t, kubelet.Unprepare(claim), "is not registered")
+}
+
+// counting is a listener that counts its open connections.
+type counting struct {
+	net.Listener
+	open *atomic.Int32
+}
+
+func (c counting) Accept() (net.Conn, error) {
+	conn, err := c.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c.open.Add(1)
+	return counted{Conn: conn, closed: sync.OnceFunc(func() { c.open.Add(-1) })}, nil
+}
+
+type counted struct {
+	net.Conn
+	closed func()
+}
+
+func (c counted) Close() error {
+	c.closed()
+	return c.Conn.Close()
+}
+
+// Package nodeplugin withdraws its slices from a kubelet that is not.
+func TestTheKubeletStaysConnected(t *testing.T) {
+	cluster := slicetest.New(t, slicetest.Options{Version: "1.37"})
+	var open atomic.Int32
+	apart := filepath.Join(cluster.Node().Kubelet().Dir(), "data") // The search for plugins connects too.
+	require.NoError(t, os.Mkdir(apart, 0o700))
+	startHelper(t, cluster, plugin{}, kubeletplugin.PluginDataDirectoryPath(apart), kubeletplugin.PluginListener(func(ctx context.Context, path string) (net.Listener, error) {
+		listener, err := new(net.ListenConfig).Listen(ctx, "unix", path)
+		return counting{Listener: listener, open: &open}, err
+	}))
+	cluster.Node().Kubelet().Register(driver)
+	assert.Positive(t, open.Load())
 }
 
 func TestTheKubeletSaysWhereItFoundNoPlugin(t *testing.T) {

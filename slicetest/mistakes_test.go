@@ -147,6 +147,30 @@ func TestFaultsAcrossSlicesAreExplained(t *testing.T) {
 	}
 }
 
+func TestAFailureSaysWhyADeviceIsNotOnOffer(t *testing.T) {
+	for _, version := range versions {
+		bubble(t, version, func(t *testing.T) {
+			r := &recorder{TB: t}
+			cluster := slicetest.New(r, slicetest.Options{Version: version, FeatureGates: map[string]bool{"DRAPartitionableDevices": true, "DRADeviceTaints": true}})
+			node := cluster.Node()
+			devices, sets := gpu()
+			devices[2].Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
+			store(t, cluster, layOut(version, devices, sets)...)
+			store(t, cluster, spec{Pool: resourceapi.ResourcePool{Name: "q"}, Devices: fixture.Devices("old", 1)}, spec{Pool: resourceapi.ResourcePool{Name: "q", Generation: 1}})
+			node.Use("gpu-a")
+			for device, why := range map[string]string{
+				"gpu":   `device "gpu" of pool "p" consumes from the counter sets ["gpu"], and the pool has too little left`,
+				"gpu-a": `device "gpu-a" of pool "p" is in use`,
+				"gpu-b": `device "gpu-b" of pool "p" has the taint example.com/unhealthy:NoSchedule`,
+				"old-0": `device "old-0" of pool "q" is not in the newest generation, 1`,
+			} {
+				assert.Contains(t, r.failure(func() { node.Use(device) }), "\n  "+why)
+				assert.Contains(t, r.failure(func() { node.WaitForOffer(device) }), "\n  "+why)
+			}
+		})
+	}
+}
+
 func TestARefusalStaysShort(t *testing.T) {
 	_, err := create(t, slicetest.New(t, slicetest.Options{Version: "1.37"}), spec{Devices: fixture.Devices("GPU", 128)})
 	require.ErrorContains(t, err, "and 123 more")

@@ -40,7 +40,7 @@ func (n *Node) Wipe() {
 }
 
 // CanAllocate reports whether one claim could get all of the devices. It cannot
-// if one is not published.
+// if one is not published for this node.
 func (n *Node) CanAllocate(devices ...string) bool {
 	n.cluster.t.Helper()
 	_, err := n.try(n.snapshot(), devices)
@@ -51,7 +51,8 @@ func (n *Node) CanAllocate(devices ...string) bool {
 }
 
 // Use allocates the devices to a new claim and stores that, or fails the test.
-// The claim has a request for each, called request-0, request-1 and so on.
+// The claim has a request for each, called request-0, request-1 and so on. Like
+// that of [Node.Allocate], it is reserved for a pod of its name, which is not stored.
 func (n *Node) Use(devices ...string) *resourceapi.ResourceClaim {
 	n.cluster.t.Helper()
 	claim, err := n.try(n.snapshot(), devices)
@@ -65,11 +66,12 @@ func (n *Node) Use(devices ...string) *resourceapi.ResourceClaim {
 // the cluster. The claim is defaulted, but not validated.
 //
 // An error matches [ErrUnschedulable] unless the attempt itself failed, as it does
-// for a selector that reads an attribute which some device lacks.
+// for a selector that reads an attribute which some device lacks, or when the
+// allocator has too many combinations to try.
 func (n *Node) Allocate(spec resourceapi.DeviceClaim) (*resourceapi.ResourceClaim, error) {
 	n.cluster.t.Helper()
 	s, claim := n.snapshot(), newClaim(spec)
-	allocation, err := s.Allocate(n.cluster.context(), claim)
+	allocation, err := s.AllocateBounded(n.cluster.context(), claim)
 	if err := n.verdict(s, allocation, err); err != nil {
 		return nil, err
 	}
@@ -91,22 +93,22 @@ func (n *Node) try(s scheduler.Scheduler, names []string) (*resourceapi.Resource
 		return nil, err
 	}
 	if len(unknown) > 0 {
-		return nil, fmt.Errorf("%w on %s: no slice has %s%s", ErrUnschedulable, s.Release, quoted(unknown), n.explain(s))
+		return nil, fmt.Errorf("%w on node %q of %s: no slice for it has %s%s", ErrUnschedulable, n.name, s.Release, quoted(unknown), n.explain(s, nil))
 	}
 	claim, allocation, err := s.AllocateDevices(n.cluster.context(), devices...)
-	if err := n.verdict(s, allocation, err); err != nil {
+	if err := n.verdict(s, allocation, err, devices...); err != nil {
 		return nil, fmt.Errorf("allocate %s: %w", quoted(names), err)
 	}
 	claim.Status.Allocation = allocation
 	return claim, nil
 }
 
-func (n *Node) verdict(s scheduler.Scheduler, allocation *resourceapi.AllocationResult, err error) error {
+func (n *Node) verdict(s scheduler.Scheduler, allocation *resourceapi.AllocationResult, err error, wanted ...scheduler.Device) error {
 	switch {
 	case allocation != nil:
 		return nil
 	case err == nil, scheduler.IsUnusablePool(err):
-		return fmt.Errorf("%w on node %q of %s%s", ErrUnschedulable, n.name, s.Release, n.explain(s))
+		return fmt.Errorf("%w on node %q of %s%s", ErrUnschedulable, n.name, s.Release, n.explain(s, wanted))
 	default:
 		return fmt.Errorf("the scheduler of %s fails on node %q: %w", s.Release, n.name, err)
 	}
@@ -118,7 +120,7 @@ func (n *Node) snapshot() scheduler.Scheduler {
 	c.t.Helper()
 	node, err := c.fake.Tracker().Get(nodeResource, "", n.name)
 	c.must(err)
-	s := scheduler.Scheduler{Release: c.release, Node: node.(*corev1.Node), InUse: c.inUse(), Classes: classes{tracker: c.fake.Tracker()}}
+	s := scheduler.Scheduler{Release: c.entrance.currentRelease(), Node: node.(*corev1.Node), InUse: c.inUse(), Classes: classes{tracker: c.fake.Tracker()}}
 	for _, slice := range c.Slices() {
 		s.Slices = append(s.Slices, &slice)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -127,16 +128,56 @@ func TestASharedDeviceRunsOutOfCapacity(t *testing.T) {
 
 func TestNodesShareWhatTheirSelectorsMatch(t *testing.T) {
 	for _, version := range versions {
-		r := &recorder{TB: t}
-		cluster := slicetest.New(r, slicetest.Options{Version: version})
+		cluster := slicetest.New(t, slicetest.Options{Version: version})
 		a, b := cluster.AddNode("a", map[string]string{"rack": "1"}), cluster.AddNode("b", map[string]string{"rack": "1"})
 		store(t, cluster, spec{Devices: fixture.Devices("d", 1)},
 			spec{Pool: resourceapi.ResourcePool{Name: "racks/1"}, NodeSelector: fixture.Selector("rack", "1"), Devices: fixture.Devices("d", 2)})
-		assert.Equal(t, `slicetest: "d-0" fits several devices, so add the pool or the driver: ["p/d-0" "racks/1/d-0"]`, r.failure(func() { a.Use("d-0") }))
 		a.Use("racks/1/d-0")
 		assert.Equal(t, []string{"racks/1/d-1"}, b.Offered())
 		assert.Equal(t, []string{"p/d-0"}, cluster.Node().Offered())
 	}
+}
+
+func TestANameStandsForADeviceOfTheNodeThatIsAsked(t *testing.T) {
+	r := &recorder{TB: t}
+	cluster := slicetest.New(r, slicetest.Options{Version: "1.37"})
+	node, other := cluster.Node(), cluster.AddNode("other", nil)
+	store(t, cluster, spec{Devices: fixture.Devices("d", 2)}, spec{NodeName: new("other"), Pool: resourceapi.ResourcePool{Name: "q"}, Devices: fixture.Devices("d", 1)})
+	assert.Empty(t, r.failure(func() { other.Use("d-0") }))
+	assert.Equal(t, []string{"p/d-0", "p/d-1"}, node.Offered())
+	assert.Contains(t, r.failure(func() { other.Use("d-1") }), `on node "other" of Kubernetes 1.37: no slice for it has ["d-1"]`)
+
+	store(t, cluster, spec{Pool: resourceapi.ResourcePool{Name: "r"}, Devices: fixture.Devices("d", 1)})
+	assert.Equal(t, `slicetest: "d-0" fits several devices, so add the pool or the driver: ["d.example/p/d-0" "d.example/r/d-0"]`, r.failure(func() { node.Use("d-0") }))
+}
+
+func TestAHopelessClaimGetsAnAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := slicetest.New(t, slicetest.Options{Version: "1.37"})
+		node, devices := cluster.Node(), fixture.Devices("vf", 32)
+		store(t, cluster, spec{Devices: devices})
+		node.Use("vf-0")
+		_, err := node.Allocate(claimOf(resourceapi.ExactDeviceRequest{Count: 32}))
+		require.ErrorIs(t, err, slicetest.ErrUnschedulable)
+
+		twice := claimOf(resourceapi.ExactDeviceRequest{Count: 16})
+		twice.Requests = append(twice.Requests, resourceapi.DeviceRequest{Name: "more", Exactly: twice.Requests[0].Exactly})
+		_, err = node.Allocate(twice)
+		require.ErrorContains(t, err, "too many combinations")
+		assert.NotErrorIs(t, err, slicetest.ErrUnschedulable, "that is not known")
+
+		_, err = node.Allocate(claimOf(resourceapi.ExactDeviceRequest{Count: 31}))
+		assert.NoError(t, err)
+	})
+}
+
+func TestAClaimIsReservedForAPod(t *testing.T) {
+	cluster := slicetest.New(t, slicetest.Options{Version: "1.37"})
+	store(t, cluster, spec{Devices: fixture.Devices("d", 1)})
+	reserved := cluster.Node().Use("d-0").Status.ReservedFor
+	require.Len(t, reserved, 1)
+	assert.Equal(t, "pods", reserved[0].Resource)
+	assert.NotEmpty(t, reserved[0].UID)
 }
 
 // The manual warns of both.

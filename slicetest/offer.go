@@ -28,13 +28,13 @@ const (
 // that one would get now. Such a claim tolerates no taint and asks for no capacity.
 func (n *Node) Offered() []string {
 	n.cluster.t.Helper()
-	return shortNames(n.offered(n.snapshot()))
+	return sortedNames(n.offered(n.snapshot()), shortName)
 }
 
 // WaitForOffer waits until exactly these devices are [Node.Offered].
 //
 // After 50 seconds, which take no time under testing/synctest, it fails the test
-// with the difference, and with what the server has refused or dropped.
+// with the difference, its likely causes, and what the server has refused or dropped.
 func (n *Node) WaitForOffer(devices ...string) {
 	n.cluster.t.Helper()
 	var s scheduler.Scheduler
@@ -47,12 +47,13 @@ func (n *Node) WaitForOffer(devices ...string) {
 		offered := n.offered(s)
 		wanted, unknown, err := resolve(devices, offered)
 		n.cluster.must(err)
-		missing, surplus = unknown, shortNames(slices.DeleteFunc(offered, func(d scheduler.Device) bool { return slices.Contains(wanted, d) }))
+		missing, surplus = unknown, sortedNames(slices.DeleteFunc(offered, func(d scheduler.Device) bool { return slices.Contains(wanted, d) }), shortName)
 		return len(missing)+len(surplus) == 0
 	})
 	if err != nil {
+		published, _, _ := resolve(missing, s.Devices()) // An ambiguous name only costs the explanation.
 		n.cluster.must(fmt.Errorf("node %q of %s does not offer what it should\n  missing: %s\n  unexpected: %s%s",
-			n.name, s.Release, quoted(missing), quoted(surplus), n.explain(s)))
+			n.name, s.Release, quoted(missing), quoted(surplus), n.explain(s, published)))
 	}
 }
 
@@ -71,11 +72,23 @@ func (n *Node) offered(s scheduler.Scheduler) []scheduler.Device {
 }
 
 // explain lists what may keep devices off offer, each on a line of its own.
-func (n *Node) explain(s scheduler.Scheduler) string {
+func (n *Node) explain(s scheduler.Scheduler, wanted []scheduler.Device) string {
 	var text strings.Builder
+	listed := 0
 	for _, pool := range s.Pools() {
+		spec := pool.Slices[0].Spec
 		if err := pool.Usable(n.cluster.context()); err != nil {
-			fmt.Fprintf(&text, "\n  pool %q %s", pool.Slices[0].Spec.Pool.Name, cmp.Or(fault(pool.Slices), "cannot be used: "+err.Error()))
+			fmt.Fprintf(&text, "\n  pool %q %s", spec.Pool.Name, cmp.Or(fault(pool.Slices), "cannot be used: "+err.Error()))
+			continue
+		}
+		for _, device := range wanted {
+			if listed == maxQuoted || device.Driver != spec.Driver || device.Pool != spec.Pool.Name {
+				continue
+			}
+			if why := hindrance(n.cluster.context(), pool, device); why != "" {
+				fmt.Fprintf(&text, "\n  device %q of pool %q %s", device.Name, device.Pool, why)
+				listed++
+			}
 		}
 	}
 	for _, entry := range n.cluster.journal.read() {
@@ -88,7 +101,7 @@ func (n *Node) explain(s scheduler.Scheduler) string {
 func resolve(names []string, among []scheduler.Device) (found []scheduler.Device, unknown []string, err error) {
 	byName := map[string][]scheduler.Device{}
 	for _, d := range among {
-		for _, name := range []string{d.Name, d.Pool + "/" + d.Name, d.Driver + "/" + d.Pool + "/" + d.Name} {
+		for _, name := range []string{d.Name, shortName(d), fullName(d)} {
 			byName[name] = append(byName[name], d)
 		}
 	}
@@ -99,16 +112,20 @@ func resolve(names []string, among []scheduler.Device) (found []scheduler.Device
 		case 1:
 			found = append(found, fits[0])
 		default:
-			return nil, nil, fmt.Errorf("%q fits several devices, so add the pool or the driver: %s", name, quoted(shortNames(fits)))
+			return nil, nil, fmt.Errorf("%q fits several devices, so add the pool or the driver: %s", name, quoted(sortedNames(fits, fullName)))
 		}
 	}
 	return found, unknown, nil
 }
 
-func shortNames(devices []scheduler.Device) []string {
+func shortName(d scheduler.Device) string { return d.Pool + "/" + d.Name }
+
+func fullName(d scheduler.Device) string { return d.Driver + "/" + shortName(d) }
+
+func sortedNames(devices []scheduler.Device, name func(scheduler.Device) string) []string {
 	var names []string
 	for _, device := range devices {
-		names = append(names, device.Pool+"/"+device.Name)
+		names = append(names, name(device))
 	}
 	slices.Sort(names)
 	return names

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/structured"
@@ -68,14 +67,11 @@ func (s Scheduler) newestOnNode() ([]*resourceapi.ResourceSlice, error) {
 }
 
 func (s Scheduler) sees(spec *resourceapi.ResourceSliceSpec) (bool, error) {
-	matches := func(name *string, all *bool, selector *corev1.NodeSelector) (bool, error) {
-		return structured.NodeMatches(structured.Features{}, s.Node, ptr.Deref(name, ""), ptr.Deref(all, false), selector)
-	}
 	if !ptr.Deref(spec.PerDeviceNodeSelection, false) {
-		return matches(spec.NodeName, spec.AllNodes, spec.NodeSelector)
+		return s.reaches(spec, nil)
 	}
-	for _, device := range spec.Devices {
-		if visible, err := matches(device.NodeName, device.AllNodes, device.NodeSelector); visible || err != nil {
+	for i := range spec.Devices {
+		if visible, err := s.reaches(spec, &spec.Devices[i]); visible || err != nil {
 			return visible, err
 		}
 	}

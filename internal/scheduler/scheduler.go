@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/structured"
+	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/release"
 )
@@ -62,18 +63,32 @@ func (s Scheduler) Pools() []Scheduler {
 	return pools
 }
 
-// Devices returns each device that some slice has, of any generation and node, once.
+// Devices returns each device that some slice has for the node, of any generation, once.
 func (s Scheduler) Devices() []Device {
 	var devices []Device
 	seen := map[Device]bool{}
 	for _, slice := range s.Slices {
-		for _, device := range slice.Spec.Devices {
+		for i := range slice.Spec.Devices {
+			device := &slice.Spec.Devices[i]
+			// The allocator reports a selector that cannot be parsed.
+			if reached, err := s.reaches(&slice.Spec, device); !reached && err == nil {
+				continue
+			}
 			if id := deviceIn(slice, device.Name); !seen[id] {
 				seen[id], devices = true, append(devices, id)
 			}
 		}
 	}
 	return devices
+}
+
+// reaches reports whether the node can use a device, which is read only if its slice leaves that to it.
+func (s Scheduler) reaches(spec *resourceapi.ResourceSliceSpec, device *resourceapi.Device) (bool, error) {
+	name, all, selector := spec.NodeName, spec.AllNodes, spec.NodeSelector
+	if ptr.Deref(spec.PerDeviceNodeSelection, false) {
+		name, all, selector = device.NodeName, device.AllNodes, device.NodeSelector
+	}
+	return structured.NodeMatches(structured.Features{}, s.Node, ptr.Deref(name, ""), ptr.Deref(all, false), selector)
 }
 
 func deviceIn(slice *resourceapi.ResourceSlice, name string) Device {
