@@ -25,7 +25,8 @@ const preRelease = `(0|[1-9]\d{0,17}|\d*[A-Za-z-][\dA-Za-z-]*)`
 //
 // It reports false unless the text starts with a number, and the first three have
 // at most 18 digits each. Leave the attribute out then, or use [String]: a
-// version that is made up would match selectors that it should not.
+// version that is made up would match selectors that it should not. Do the same
+// for hexadecimal text such as 0x8000, of which only the leading digits count.
 func Version(text string) (string, bool) {
 	parts := numbered.FindStringSubmatch(strings.TrimSpace(text))
 	if parts == nil {
