@@ -251,6 +251,22 @@ func TestAPoolThatAppearsOutsideTheWholeSetIsDeleted(t *testing.T) {
 	})
 }
 
+func TestTheLateCreatesOfACrashedInstanceAreNoRival(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(sketch("a|b|c|d")).Stop()
+		late := w.Slices()
+		w.wipe()
+		w.start(resourceslice.Options{Resources: set(nil)})
+		for _, slice := range late {
+			slice.UID, slice.ResourceVersion = "", ""
+			_, err := w.Apply(memserver.Request{Verb: "create", Name: slice.Name, Slice: &slice})
+			require.NoError(w, err)
+			assert.Empty(w, w.names("p"))
+		}
+		assert.Empty(w, w.errors())
+	})
+}
+
 func TestTheLogSaysWhatChangedAndWhy(t *testing.T) {
 	for verbosity, want := range map[int][]string{
 		1: nil,

@@ -1,6 +1,8 @@
 package reconcile
 
 import (
+	"math"
+	"slices"
 	"time"
 
 	"github.com/slicekeeper/slicekeeper/internal/plan"
@@ -18,35 +20,42 @@ const (
 type damper struct {
 	limit time.Duration
 
-	last     time.Time
-	reverts  int
-	restores map[int]int // by slice index, as one wipe can take many repairs
+	last    time.Time
+	repairs map[fix]int
 }
 
-// deletedSlices returns the indexes that a repair restores, or nothing if anything else is wrong too.
-func deletedSlices(repair plan.Plan) (indexes []int) {
-	for _, step := range repair.Steps() {
-		if step.Verb != plan.Create {
-			return nil
-		}
-		indexes = append(indexes, step.Index)
+// fix is what a repair does to one slice, or with the verb update to the pool.
+type fix struct {
+	verb  plan.Verb
+	index int
+}
+
+// fixesOf tells the slices apart if a repair only creates or only deletes. One
+// wipe can take many such repairs, and so can the late creates of a crashed instance.
+func fixesOf(repair plan.Plan) (fixes []fix) {
+	steps := repair.Steps()
+	if slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Verb == plan.Update || s.Verb != steps[0].Verb }) {
+		return []fix{{verb: plan.Update}}
 	}
-	return indexes
+	for _, step := range steps {
+		fixes = append(fixes, fix{step.Verb, step.Index})
+	}
+	return fixes
 }
 
 // due returns when a repair may start, and whether the same damage has been done
 // often enough to suspect a rival.
-func (d *damper) due(deleted []int) (at time.Time, rival bool) {
+func (d *damper) due(fixes []fix) (at time.Time, rival bool) {
 	if !time.Now().Before(d.forgetsAt()) {
 		*d = damper{limit: d.limit}
 	}
-	excess := d.reverts - freeReverts
-	if len(deleted) > 0 {
-		fewest := d.restores[deleted[0]]
-		for _, index := range deleted {
-			fewest = min(fewest, d.restores[index])
+	excess := math.MaxInt
+	for _, f := range fixes {
+		free := freeReverts
+		if f.verb == plan.Create {
+			free = freeRestores
 		}
-		excess = fewest - freeRestores
+		excess = min(excess, d.repairs[f]-free)
 	}
 	if excess < 0 {
 		return time.Time{}, false
@@ -55,16 +64,12 @@ func (d *damper) due(deleted []int) (at time.Time, rival bool) {
 }
 
 // repaired records that a repair starts now.
-func (d *damper) repaired(deleted []int) {
-	d.last = time.Now()
-	if len(deleted) == 0 {
-		d.reverts++
+func (d *damper) repaired(fixes []fix) {
+	if d.last = time.Now(); d.repairs == nil {
+		d.repairs = map[fix]int{}
 	}
-	for _, index := range deleted {
-		if d.restores == nil {
-			d.restores = map[int]int{}
-		}
-		d.restores[index]++
+	for _, f := range fixes {
+		d.repairs[f]++
 	}
 }
 

@@ -1,11 +1,14 @@
 package reconcile
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/slicekeeper/slicekeeper/internal/plan"
 )
 
 func TestWorkIsARepairOnlyIfNothingChangedOnOurSide(t *testing.T) {
@@ -43,26 +46,32 @@ func TestAnotherWriterMayFinishWhileItMakesProgress(t *testing.T) {
 }
 
 func TestRepairsThatDoNotLastSlowDown(t *testing.T) {
+	each := func(verb plan.Verb) [][]fix {
+		return [][]fix{{{verb, 0}}, {{verb, 1}}, {{verb, 2}}, {{verb, 3}}, {{verb, 4}}}
+	}
+	again := func(fixes ...fix) [][]fix { return slices.Repeat([][]fix{fixes}, 5) }
 	for name, test := range map[string]struct {
-		deleted [][]int
+		repairs [][]fix
 		seconds []time.Duration
 	}{
-		"changes":                 {[][]int{nil, nil, nil, nil, nil}, []time.Duration{0, 1, 4, 16, 16}},
-		"wipes":                   {[][]int{{0, 1}, {0, 1}, {0, 1}, {0, 1}, {0, 1}}, []time.Duration{0, 0, 0, 1, 4}},
-		"one wipe, seen in parts": {[][]int{{0}, {1}, {2}, {3}, {4}}, []time.Duration{0, 0, 0, 0, 0}},
+		"changes":                        {again(fix{verb: plan.Update}), []time.Duration{0, 1, 4, 16, 16}},
+		"a slice that keeps coming back": {again(fix{plan.Delete, 0}), []time.Duration{0, 1, 4, 16, 16}},
+		"wipes":                          {again(fix{plan.Create, 0}, fix{plan.Create, 1}), []time.Duration{0, 0, 0, 1, 4}},
+		"one wipe, seen in parts":        {each(plan.Create), []time.Duration{0, 0, 0, 0, 0}},
+		"late creates":                   {each(plan.Delete), []time.Duration{0, 0, 0, 0, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				d := damper{limit: 16 * time.Second}
-				for i, deleted := range test.deleted {
-					at, rival := d.due(deleted)
+				for i, fixes := range test.repairs {
+					at, rival := d.due(fixes)
 					assert.Equal(t, test.seconds[i]*time.Second, max(0, time.Until(at)), "repair %d", i)
 					assert.Equal(t, test.seconds[i] > 0, rival, "repair %d", i)
 					time.Sleep(time.Until(at))
-					d.repaired(deleted)
+					d.repaired(fixes)
 				}
 				time.Sleep(3 * d.limit)
-				_, rival := d.due(test.deleted[0])
+				_, rival := d.due(test.repairs[0])
 				assert.False(t, rival, "a repair that has lasted clears the suspicion")
 			})
 		})

@@ -156,16 +156,16 @@ func (p *pass) awaitRival(g goal, writes plan.Plan) *Result {
 		return new(later(at))
 	}
 	if p.rivalry.isRepair(current, p.turn.Stray, newest) {
-		deleted, rival := deletedSlices(writes), fault.Rival{Manager: lastWriter(newest)}
-		at, suspected := p.rivalry.damper.due(deleted)
+		fixes, rival := fixesOf(writes), fault.Rival{Manager: lastWriter(newest)}
+		at, suspected := p.rivalry.damper.due(fixes)
 		if time.Now().Before(at) {
 			return &Result{Outcome: status.Outcome{State: status.Failed, Final: true}, Faults: []fault.Fault{rival}, Next: workqueue.Next{At: at}}
 		}
 		if suspected {
 			p.notice = rival
 		}
-		p.rivalry.damper.repaired(deleted)
-		if p.damage = "changed"; len(deleted) > 0 {
+		p.rivalry.damper.repaired(fixes)
+		if p.damage = "changed"; fixes[0].verb == plan.Create {
 			p.damage = "deleted"
 		}
 		p.env.Repaired(p.damage)
