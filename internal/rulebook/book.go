@@ -30,8 +30,8 @@ type Book struct {
 
 	mu                sync.Mutex
 	proposed, current Edition
-	// done holds the pools that the current edition has been through.
-	done sets.Set[string]
+	// done holds the pools that the current edition has been through, with their input then.
+	done map[string]*input.Input
 
 	// reporting guards last. It is a lock of its own so that submissions never wait for a report.
 	reporting sync.Mutex
@@ -79,7 +79,7 @@ func (b *Book) Propose(e Edition) {
 func (b *Book) Adopt() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.current, b.done = b.proposed, sets.New[string]()
+	b.current, b.done = b.proposed, map[string]*input.Input{}
 	b.signal()
 }
 
@@ -97,13 +97,17 @@ func (b *Book) Passed(pool string, in *input.Input) {
 	if e == nil {
 		return
 	}
-	finished := e.Keep(pool, body.Names(in.Content()))
+	b.mu.Lock()
+	seen := in != nil && done[pool] == in
+	b.mu.Unlock()
+	finished := seen || e.Keep(pool, body.Names(in.Content()))
+
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if in == nil {
-		done.Delete(pool)
+		delete(done, pool)
 	} else if finished {
-		done.Insert(pool)
+		done[pool] = in
 	}
 	b.signal()
 }
@@ -124,14 +128,14 @@ func (b *Book) doneWith(pools iter.Seq[string]) Edition {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for pool := range pools {
-		if !b.done.Has(pool) {
+		if b.done[pool] == nil {
 			return nil
 		}
 	}
 	return b.current
 }
 
-func (b *Book) edition() (Edition, sets.Set[string]) {
+func (b *Book) edition() (Edition, map[string]*input.Input) {
 	if b == nil {
 		return nil, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"unique"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/cel"
@@ -63,23 +64,12 @@ type Place struct {
 // device as the driver submitted it, so hiding an attribute does not disarm
 // another rule. They also all apply to a withheld device, which may stay published.
 func (s *Survey) Apply(ctx context.Context, at Place, device *resourceapi.Device) (reason string, failure error) {
-	input := sync.OnceValues(func() (cel.Device, error) { return celInput(s.driver, device) })
-	form, outcomes, errs := shapeOf(device), make([]byte, len(s.rules)), map[int]error(nil)
+	r := s.match(ctx, at, device)
 	var effective []*Rule
-	for i := range s.rules {
-		rule := &s.rules[i]
-		result, err := rule.try(ctx, at, device.Name, input)
-		outcomes[i] = byte(result)
-		if err != nil {
-			if rule.expression != nil {
-				err = rule.expression.explain(err, s.driver, form)
-			}
-			if errs == nil {
-				errs = map[int]error{}
-			}
-			if errs[i] = err; failure == nil && reason == "" {
-				failure = fmt.Errorf("rule %q from %s failed: %w", rule.Name, rule.Source, err)
-			}
+	for i, b := range []byte(r.kind.Value().outcomes) {
+		rule, result := &s.rules[i], outcome(b)
+		if result == failed && failure == nil && reason == "" {
+			failure = fmt.Errorf("rule %q from %s failed: %w", rule.Name, rule.Source, r.errs[i])
 		}
 		switch {
 		case result == matched && rule.Action == Withhold:
@@ -89,9 +79,6 @@ func (s *Survey) Apply(ctx context.Context, at Place, device *resourceapi.Device
 			effective = append(effective, rule)
 		}
 	}
-	if ctx.Err() == nil { // Or rules may have failed only because they were interrupted.
-		s.record(at.Pool, device.Name, kind{form, string(outcomes)}, errs)
-	}
 
 	for _, rule := range effective {
 		rule.change(s.driver, device)
@@ -100,6 +87,37 @@ func (s *Survey) Apply(ctx context.Context, at Place, device *resourceapi.Device
 		return "", failure
 	}
 	return reason, nil
+}
+
+// match tries every rule on a device. None can read taints, so a device that has
+// changed only in those keeps its record.
+func (s *Survey) match(ctx context.Context, at Place, device *resourceapi.Device) record {
+	subject := body.KeyOf(fmt.Sprintln(at.Node, at.Held) + body.EncodeDevice(device).WithTaints(nil).Key())
+	if r, known := s.recall(at.Pool, device.Name); known && r.subject == subject {
+		return r
+	}
+
+	input := sync.OnceValues(func() (cel.Device, error) { return celInput(s.driver, device) })
+	r, form, outcomes := record{subject: subject}, shapeOf(device), make([]byte, len(s.rules))
+	for i := range s.rules {
+		rule := &s.rules[i]
+		result, err := rule.try(ctx, at, device.Name, input)
+		if outcomes[i] = byte(result); err == nil {
+			continue
+		}
+		if rule.expression != nil {
+			err = rule.expression.explain(err, s.driver, form)
+		}
+		if r.errs == nil {
+			r.errs = map[int]error{}
+		}
+		r.errs[i] = err
+	}
+	r.kind = unique.Make(kind{form, string(outcomes)})
+	if ctx.Err() == nil { // Or rules may have failed only because they were interrupted.
+		s.remember(at.Pool, device.Name, r)
+	}
+	return r
 }
 
 func (r *Rule) try(ctx context.Context, at Place, name string, input func() (cel.Device, error)) (outcome, error) {

@@ -143,6 +143,23 @@ func TestFindingsFollowThePool(t *testing.T) {
 	assert.Empty(t, s.Findings()[0].Matches)
 }
 
+func TestOnlyAChangeThatRulesCanSeeIsMatchedAgain(t *testing.T) {
+	s := NewSurvey("d.example", FromFile("f", `{version: v1, rules: [{name: r, action: Withhold, match: '`+a+`.model == "bad"'}]}`))
+	device := fixture.Device("d")
+	withheld := func() bool {
+		reason, err := s.Apply(t.Context(), Place{Pool: "p"}, device.DeepCopy())
+		require.NoError(t, err)
+		return reason != ""
+	}
+	assert.False(t, withheld())
+	fixture.SetString(&device, "model", "bad")
+	assert.True(t, withheld())
+
+	s.rules[0].Devices = []string{"another"} // So that a second match would show.
+	device.Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
+	assert.True(t, withheld())
+}
+
 func TestABrokenRuleFailsOnTheDevicesThatItIsMeantFor(t *testing.T) {
 	s := NewSurvey("d.example", FromFile("f", `{version: v1, rules: [
   {name: r, action: Withhold, match: "true", nodes: [b]}, {name: r, action: Withhold, match: "true", nodes: [a]}]}`))

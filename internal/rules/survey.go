@@ -7,6 +7,8 @@ import (
 	"unique"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/slicekeeper/slicekeeper/internal/body"
 )
 
 // Survey applies rules, and remembers what each did to each device, so that
@@ -29,7 +31,9 @@ type kind struct {
 }
 
 type record struct {
-	kind unique.Handle[kind]
+	// subject stands for all that the rules can see of the device.
+	subject body.Key
+	kind    unique.Handle[kind]
 	// errs is by the index of the rule.
 	errs map[int]error
 }
@@ -54,13 +58,19 @@ func NewSurvey(driver string, sources ...Source) *Survey {
 	return &Survey{driver: driver, rules: merge(sources), pools: map[string]map[string]record{}}
 }
 
-func (s *Survey) record(pool, device string, k kind, errs map[int]error) {
+func (s *Survey) recall(pool, device string) (record, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r, known := s.pools[pool][device]
+	return r, known
+}
+
+func (s *Survey) remember(pool, device string, r record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.pools[pool] == nil {
 		s.pools[pool] = map[string]record{}
 	}
-	r := record{unique.Make(k), errs}
 	if s.pools[pool][device].kind != r.kind {
 		s.findings = nil
 	}
