@@ -77,9 +77,10 @@ func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet
 func newChoice(reserved sets.Set[string], published []body.Body, invalid map[string]string) choice {
 	c := choice{reserved: reserved.Clone(), offered: sets.New[string](), invalid: invalid}
 	for device := range body.AllDevices(published) {
-		if device.IsPartition() {
+		switch {
+		case device.IsPartition():
 			c.reserved.Insert(device.Name)
-		} else {
+		case !IsHeld(device): // One that has never been on offer may be published for its NoExecute taint.
 			c.offered.Insert(device.Name)
 		}
 	}

@@ -184,6 +184,12 @@ func TestWithoutCountersWhatMayBeInUseIsPreferred(t *testing.T) {
 	assert.Equal(t, "other plain", sketch(whole(t, r, Surroundings{})), "both halves are off offer, and still in use")
 }
 
+func TestWithoutCountersAPartitionThatStaysOnlyToEvictIsNotPreferred(t *testing.T) {
+	// A new instance finds just that one, while "whole" may be in use.
+	r := request(specs("S|whole:SS left:S right:S*"), input.Settings{}, "", feature.PartitionableDevices)
+	assert.Equal(t, "whole right*#", sketch(whole(t, r, Surroundings{Stored: bodies("right*#")})))
+}
+
 func TestNoPartitionIsSafeOnceTheGateGoesOffUnderOnesThatOverlap(t *testing.T) {
 	r := request(specs(card), input.Settings{}, "", feature.PartitionableDevices)
 	got := whole(t, r, Surroundings{Stored: bodies(card)})
