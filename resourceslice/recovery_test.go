@@ -267,6 +267,24 @@ func TestTheLateCreatesOfACrashedInstanceAreNoRival(t *testing.T) {
 	})
 }
 
+func TestOurOwnLateCreatesAreNoRival(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.failWrites("p", errBroken)
+		c := w.start(resourceslice.Options{Resources: fixture.Only("p", sketch("a"))})
+		w.pass(time.Second)
+		late := w.takeWrites()
+		require.Greater(w, len(late), 2)
+		w.Admit(nil)
+		c.RemovePool("p")
+		w.pass(promptly)
+		for _, create := range late {
+			_, err := w.Apply(create)
+			require.NoError(w, err)
+			assert.Empty(w, w.names("p"))
+		}
+	})
+}
+
 func TestTheLogSaysWhatChangedAndWhy(t *testing.T) {
 	for verbosity, want := range map[int][]string{
 		1: nil,

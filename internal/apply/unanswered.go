@@ -83,6 +83,13 @@ func (u Unanswered) MayDelete(some []*plan.Slice) bool {
 	return slices.ContainsFunc(some, func(s *plan.Slice) bool { return u[s.Meta.Name] != nil && u[s.Meta.Name].last.Verb == plan.Delete })
 }
 
+// Explain reports whether a plan only deletes slices that our own creates may have left.
+func (u Unanswered) Explain(p plan.Plan) bool {
+	return !slices.ContainsFunc(p.Steps(), func(step plan.Step) bool {
+		return step.Verb != plan.Delete || u[step.Old.Meta.Name] == nil || u[step.Old.Meta.Name].last.Verb != plan.Create
+	})
+}
+
 // threats returns the writes that could spoil a plan. One cannot if the plan
 // starts by repeating it, or with a lone write that only one of the two can win.
 func (u Unanswered) threats(p plan.Plan, own []*plan.Slice, name func(plan.Step) string) (threats []*lostWrite) {

@@ -155,7 +155,7 @@ func (p *pass) awaitRival(g goal, writes plan.Plan) *Result {
 	if at := p.rivalry.finishedBy(newest); time.Now().Before(at) && !fresh {
 		return new(later(at))
 	}
-	if p.rivalry.isRepair(current, p.turn.Stray, newest) {
+	if p.rivalry.isRepair(current, p.turn.Stray, newest) && !p.writer.Unanswered.Explain(writes) {
 		fixes, rival := fixesOf(writes), fault.Rival{Manager: lastWriter(newest)}
 		at, suspected := p.rivalry.damper.due(fixes)
 		if time.Now().Before(at) {
