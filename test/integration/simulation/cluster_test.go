@@ -86,6 +86,10 @@ func (c cluster) drop(device *resourceapi.Device) {
 	}
 }
 
+// longestWatchPause is how long after an outage the library may still be unable
+// to see what a crashed instance has written.
+const longestWatchPause = 30 * time.Second
+
 var errLost = errors.New("connection reset")
 
 // network stands between the library and the server, and fails requests.
@@ -180,7 +184,11 @@ func (n *network) deliverLate(r memserver.Request, lateness time.Duration, sende
 	n.late.Go(func() {
 		time.Sleep(lateness)
 		var orphan bool
-		n.set(func() { orphan = sender != n.instance })
+		var seenBy time.Time
+		n.set(func() { orphan, seenBy = sender != n.instance, n.outageEnd.Add(longestWatchPause) })
+		if orphan && time.Now().Before(seenBy) {
+			n.judge.locked(func() { n.judge.excuse(seenBy.Add(deadline)) })
+		}
 		n.judge.logf("  %s arrives late", describe(r))
 		n.judge.lateWrite(r.Name, r.Verb == "create", orphan, func() { _, _ = n.server.Apply(r) })
 	})

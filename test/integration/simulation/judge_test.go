@@ -127,9 +127,15 @@ func (j *judge) hinder() (over func()) {
 			j.hindrances--
 			j.possibleSince = time.Now()
 			if time.Now().Before(j.excusedUntil) || j.excused != "" {
-				j.excusedUntil = time.Now().Add(deadline)
+				j.excuse(time.Now().Add(deadline))
 			}
 		})
+	}
+}
+
+func (j *judge) excuse(until time.Time) {
+	if until.After(j.excusedUntil) {
+		j.excusedUntil = until
 	}
 }
 
@@ -171,7 +177,8 @@ func (j *judge) stored(event watch.EventType, slice *resourceapi.ResourceSlice) 
 	}
 	j.tracef("    %-8s %s", event, summary(slice))
 	if slice.Name == j.excused {
-		j.possibleSince, j.excusedUntil = time.Now(), time.Now().Add(deadline)
+		j.possibleSince = time.Now()
+		j.excuse(time.Now().Add(deadline))
 	}
 	if time.Now().Before(j.excusedUntil) {
 		return
