@@ -173,6 +173,35 @@ func TestBadNewsIsUrgentAtTheStart(t *testing.T) {
 	}
 }
 
+func TestBadNewsFollowsALostCreateThatLandsWhileTheWatchIsDown(t *testing.T) {
+	for name, send := range badNews {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				c := w.start(resourceslice.Options{})
+				var outage atomic.Bool
+				outage.Store(true)
+				w.Admit(func(r memserver.Request) error {
+					if outage.Load() || r.Verb == "watch" || r.Verb == "list" && !strings.Contains(r.FieldSelector, "spec.pool.name") {
+						return errBroken
+					}
+					return nil
+				})
+				w.BreakWatches()
+				require.NoError(w, c.UpdatePool("p", sketch("a b")))
+				_, err := w.Apply(w.takeWrites()[0])
+				require.NoError(w, err)
+				w.pass(time.Second)
+
+				require.NoError(w, send(c))
+				w.pass(50 * time.Second)
+				outage.Store(false)
+				w.pass(promptly)
+				assert.NotContains(w, w.offered("p"), "a")
+			})
+		})
+	}
+}
+
 func TestBadNewsDoesNotWaitForALongChange(t *testing.T) {
 	for _, pool := range []string{"p", "other"} {
 		for phase, after := range map[string]time.Duration{"early": 3 * time.Second, "late": 40 * time.Second} {

@@ -64,6 +64,13 @@ func (s *Server) Learn(answers feature.Knowledge, connection uint64) {
 	s.knowledge = s.knowledge.With(answers)
 }
 
+// Disconnected reports whether the watch is down.
+func (s *Server) Disconnected() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.disconnected
+}
+
 // Doubt outdates all answers.
 func (s *Server) Doubt() {
 	s.mu.Lock()
