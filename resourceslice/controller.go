@@ -13,6 +13,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/apply"
+	"github.com/slicekeeper/slicekeeper/internal/chans"
 	"github.com/slicekeeper/slicekeeper/internal/desired"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/internal/moves"
@@ -145,12 +146,12 @@ func (c *Controller) Start(ctx context.Context) error {
 	callbacks.Go(func() { c.runFilter(ctx, sync.OnceFunc(func() { close(filterLoaded) })) })
 	callbacks.Go(func() { c.followDuty(ctx, sync.OnceFunc(func() { close(dutyKnown) })) })
 	work.Go(func() {
-		if await(ctx, c.listed) && await(ctx, time.After(*c.options.SyncDelay)) {
+		if chans.Await(ctx, c.listed) && chans.Await(ctx, time.After(*c.options.SyncDelay)) {
 			c.endGrace()
 		}
 	})
 	work.Go(func() {
-		if await(ctx, c.listed) && await(ctx, filterLoaded) && await(ctx, dutyKnown) {
+		if chans.Await(ctx, c.listed) && chans.Await(ctx, filterLoaded) && chans.Await(ctx, dutyKnown) {
 			c.queue.Run(ctx, func(pool string, signals workqueue.Signals) { c.reconcile(ctx, pool, signals) })
 		}
 	})
@@ -226,13 +227,4 @@ func (c *Controller) followDuty(ctx context.Context, known func()) {
 		c.board.Update(func(conditions *status.Conditions) { conditions.Withdrawn = d.Withdrawn })
 		c.board.Report("The devices are taken off offer", problemOf(d.Withdrawn))
 	})
-}
-
-func await[T any](ctx context.Context, ch <-chan T) bool {
-	select {
-	case <-ch:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/slicekeeper/slicekeeper/internal/chans"
 	"github.com/slicekeeper/slicekeeper/internal/desired"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/internal/input"
@@ -81,7 +82,7 @@ func (c *Controller) Withdraw(ctx context.Context) error {
 		return err
 	}
 	// Not for the end of Start, which waits for the ErrorHandler that may be calling.
-	if !await(ctx, c.idle) {
+	if !chans.Await(ctx, c.idle) {
 		return context.Cause(ctx)
 	}
 	options := c.options

@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/chans"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/view"
@@ -84,7 +85,7 @@ func (w *Writer) Send(ctx context.Context, batch Batch) (report Report) {
 	sent, left := 0, len(slices.Concat(batch.Stages...))
 	makesWay := func() bool {
 		size := w.env.Client.Batch()
-		if sent >= size && left > size && closed(batch.Overtaken) {
+		if sent >= size && left > size && chans.Closed(batch.Overtaken) {
 			return true
 		}
 		sent, left = sent+1, left-1
@@ -213,13 +214,4 @@ func replacedFeatures(step plan.Step) feature.Set {
 		return 0
 	}
 	return step.Old.Body.Features()
-}
-
-func closed(ch <-chan struct{}) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/chans"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/input"
@@ -139,7 +140,7 @@ func (p *pass) pursue(ctx context.Context, g goal, news news) *Result {
 	}
 	// The turn that bad news got is not for other work. A pass never makes way
 	// twice in a row, or a stream of bad news would starve that work.
-	if !p.badNews && !p.pacing.madeWay && (p.turn.Urgent || isClosed(p.turn.Overtaken)) {
+	if !p.badNews && !p.pacing.madeWay && (p.turn.Urgent || chans.Closed(p.turn.Overtaken)) {
 		return new(p.makeWay())
 	}
 	if result := p.awaitRival(g, g.plan); result != nil {
@@ -223,12 +224,3 @@ func (p *pass) makeWay() Result {
 }
 
 func later(at time.Time) Result { return Result{Next: workqueue.Next{At: at}} }
-
-func isClosed(ch <-chan struct{}) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
-	}
-}

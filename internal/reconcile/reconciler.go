@@ -10,6 +10,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/apply"
+	"github.com/slicekeeper/slicekeeper/internal/chans"
 	"github.com/slicekeeper/slicekeeper/internal/desired"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
 	"github.com/slicekeeper/slicekeeper/internal/moves"
@@ -98,7 +99,7 @@ func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
 	defer cancel(nil)
 	// A request that hangs must not hold up bad news until it times out.
 	go func(grace time.Duration) {
-		if await(ctx, turn.Preempted) && await(ctx, time.After(grace)) {
+		if chans.Await(ctx, turn.Preempted) && chans.Await(ctx, time.After(grace)) {
 			cancel(errPreempted)
 		}
 	}(r.pacing.grace())
@@ -122,13 +123,4 @@ func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
 		r.submittedAt = time.Time{}
 	}
 	return result
-}
-
-func await[T any](ctx context.Context, ch <-chan T) bool {
-	select {
-	case <-ch:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

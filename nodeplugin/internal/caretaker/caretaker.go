@@ -17,6 +17,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/slicekeeper/slicekeeper/internal/chans"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -108,7 +109,7 @@ func (c *Caretaker) wakeLocked() {
 	if c.stopped || !c.hasNewsLocked() {
 		return
 	}
-	if isClosed(c.idle) {
+	if chans.Closed(c.idle) {
 		c.idle = make(chan struct{})
 	}
 	if len(c.due) == 0 {
@@ -139,7 +140,7 @@ func (c *Caretaker) Wait(ctx context.Context) error {
 	case <-idle:
 	case <-ctx.Done():
 	}
-	if !isClosed(idle) {
+	if !chans.Closed(idle) {
 		return fmt.Errorf("an earlier instance's slices have yet to get bad news: %w", context.Cause(ctx))
 	}
 	return nil
@@ -209,17 +210,8 @@ func (c *Caretaker) end(forGood bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.round, c.stopped = nil, forGood
-	if !isClosed(c.idle) && (forGood || len(c.due) == 0) {
+	if !chans.Closed(c.idle) && (forGood || len(c.due) == 0) {
 		close(c.idle)
-	}
-}
-
-func isClosed(ch <-chan struct{}) bool {
-	select {
-	case <-ch:
-		return true
-	default:
-		return false
 	}
 }
 
