@@ -20,12 +20,28 @@ type choice struct {
 	// overlapped so far. Offered holds those that are on offer without counters
 	// already. Both are chosen first, and then the driver's order decides.
 	reserved, offered sets.Set[string]
+	// held holds those that are published without counters but held back. One may
+	// be in use, or may never have been on offer and be there only to evict.
+	held sets.Set[string]
 	// invalid holds the devices whose amounts cannot be trusted.
 	invalid map[string]string
 }
 
 // make returns the partitions to offer, and those to count as reserved from now on.
+// A newcomer has to be safe whether or not the held ones are in use.
 func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet) (chosen, reserved sets.Set[string]) {
+	chosen, reserved = c.pick(devices, counterSets)
+	if len(c.held) == 0 {
+		return chosen, reserved
+	}
+	incumbents := c.reserved.Union(c.offered)
+	c.offered = c.offered.Union(c.held)
+	besideHeld, _ := c.pick(devices, counterSets)
+	doubtful := chosen.Difference(besideHeld).Difference(incumbents)
+	return chosen.Difference(doubtful), reserved.Difference(doubtful)
+}
+
+func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet) (chosen, reserved sets.Set[string]) {
 	incumbent := func(device body.Device) bool { return c.reserved.Has(device.Name) || c.offered.Has(device.Name) }
 	whole, defined := budget{}, body.IndexCounters(counterSets)
 	for _, set := range counterSets {
@@ -75,12 +91,14 @@ func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet
 
 // newChoice sorts what is or was published by whether the scheduler had its counters.
 func newChoice(reserved sets.Set[string], published []body.Body, invalid map[string]string) choice {
-	c := choice{reserved: reserved.Clone(), offered: sets.New[string](), invalid: invalid}
+	c := choice{reserved: reserved.Clone(), offered: sets.New[string](), held: sets.New[string](), invalid: invalid}
 	for device := range body.AllDevices(published) {
 		switch {
 		case device.IsPartition():
 			c.reserved.Insert(device.Name)
-		case !IsHeld(device): // One that has never been on offer may be published for its NoExecute taint.
+		case IsHeld(device):
+			c.held.Insert(device.Name)
+		default:
 			c.offered.Insert(device.Name)
 		}
 	}

@@ -184,10 +184,18 @@ func TestWithoutCountersWhatMayBeInUseIsPreferred(t *testing.T) {
 	assert.Equal(t, "other plain", sketch(whole(t, r, Surroundings{})), "both halves are off offer, and still in use")
 }
 
-func TestWithoutCountersAPartitionThatStaysOnlyToEvictIsNotPreferred(t *testing.T) {
-	// A new instance finds just that one, while "whole" may be in use.
-	r := request(specs("S|whole:SS left:S right:S*"), input.Settings{}, "", feature.PartitionableDevices)
-	assert.Equal(t, "whole right*#", sketch(whole(t, r, Surroundings{Stored: bodies("right*#")})))
+func TestWithoutCountersAHeldPartitionMayBeInUseOrNot(t *testing.T) {
+	r := request(specs("S T|whole:SS left:S right:S* other:T"), input.Settings{}, "", feature.PartitionableDevices)
+	for stored, want := range map[string]string{
+		"whole right*#": "whole right*# other",
+		"right*#":       "right*# other", // Either it or "whole" may be in use.
+	} {
+		got := whole(t, r, Surroundings{Stored: bodies(stored)})
+		assert.Equal(t, want, sketch(got))
+		next := r
+		next.Reserved = got.Reserved
+		assert.Equal(t, want, sketch(whole(t, next, Surroundings{Stored: got.Bodies})), "the next pass")
+	}
 }
 
 func TestNoPartitionIsSafeOnceTheGateGoesOffUnderOnesThatOverlap(t *testing.T) {
