@@ -38,6 +38,8 @@ type Caretaker struct {
 	ledger atomic.Pointer[health.Ledger]
 	// due has an element if something has changed since the last round began.
 	due chan struct{}
+	// reported has one if the round's filter has yet to see the newest reports.
+	reported chan struct{}
 
 	mu      sync.Mutex
 	duty    duty.Duty
@@ -51,7 +53,7 @@ type Caretaker struct {
 // New returns a caretaker for the pools of a plugin's controller, which has these options.
 func New(plugin *resourceslice.Controller, options resourceslice.Options) *Caretaker {
 	c := &Caretaker{
-		plugin: plugin, due: make(chan struct{}, 1), idle: make(chan struct{}),
+		plugin: plugin, due: make(chan struct{}, 1), reported: make(chan struct{}, 1), idle: make(chan struct{}),
 		duty: duty.Duty{StandBy: true}, pools: charge{names: sets.New[string]()},
 	}
 	close(c.idle)
@@ -69,6 +71,10 @@ func (c *Caretaker) SetHealth(ledger health.Ledger) {
 	c.ledger.Store(&ledger)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.round != nil && c.duty.Withdrawn == nil && !c.duty.StandBy && c.catchUpLocked() {
+		c.submitSickLocked()
+		signal(c.reported)
+	}
 	c.wakeLocked()
 }
 
@@ -112,8 +118,13 @@ func (c *Caretaker) wakeLocked() {
 	if chans.Closed(c.idle) {
 		c.idle = make(chan struct{})
 	}
-	if len(c.due) == 0 {
-		c.due <- struct{}{}
+	signal(c.due)
+}
+
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
 	}
 }
 
@@ -172,12 +183,7 @@ func (c *Caretaker) begin() *resourceslice.Controller {
 	if !c.hasNewsLocked() {
 		return nil
 	}
-	// A driver may also have gone to the controller itself.
-	status := c.plugin.Status()
-	for pool := range status.Pools {
-		c.pools.release(pool)
-	}
-	if errors.Is(status.Err, resourceslice.ErrStopped) || !c.hasNewsLocked() {
+	if !c.catchUpLocked() || !c.hasNewsLocked() {
 		return nil
 	}
 
@@ -189,10 +195,24 @@ func (c *Caretaker) begin() *resourceslice.Controller {
 		c.pools.remove(round)
 		return round
 	}
-	for pool := range c.sickLocked() {
-		_ = round.UpdateInventory(pool, unreadable) // It is meant to fail.
-	}
+	c.submitSickLocked()
 	return round
+}
+
+// catchUpLocked releases the pools that a driver has given to the plugin's
+// controller itself, and reports whether that still runs.
+func (c *Caretaker) catchUpLocked() bool {
+	status := c.plugin.Status()
+	for pool := range status.Pools {
+		c.pools.release(pool)
+	}
+	return !errors.Is(status.Err, resourceslice.ErrStopped)
+}
+
+func (c *Caretaker) submitSickLocked() {
+	for pool := range c.sickLocked() {
+		_ = c.round.UpdateInventory(pool, unreadable) // It is meant to fail.
+	}
 }
 
 // finish runs a round, and reports whether its pools may still have slices.
@@ -219,10 +239,11 @@ func (c *Caretaker) end(forGood bool) {
 type tainter struct{ *Caretaker }
 
 func (t tainter) Run(ctx context.Context, update func(resourceslice.FilterFunc, error)) {
-	// The round may have waited long for the server, and a report may have been taken back.
-	update(func(_ context.Context, pool string, device *resourceapi.Device) (string, error) {
-		t.ledger.Load().Taint(t.options.DriverName, pool, device)
-		return "", nil
-	}, nil)
-	<-ctx.Done()
+	// A round can last long, and a report may come or be taken back meanwhile.
+	for next := true; next; next = chans.Await(ctx, t.reported) {
+		update(func(_ context.Context, pool string, device *resourceapi.Device) (string, error) {
+			t.ledger.Load().Taint(t.options.DriverName, pool, device)
+			return "", nil
+		}, nil)
+	}
 }

@@ -171,3 +171,34 @@ func TestItLeavesAWipedPoolWipedAndThenRests(t *testing.T) {
 		assert.Empty(t, w.client.Actions())
 	})
 }
+
+func TestAReportThatIsTakenBackWhileWritesFailIsNotWritten(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.updateFailure.Store(new(error(apierrors.NewTooManyRequests("busy", 0))))
+		w.report("p")
+		time.Sleep(10 * time.Second)
+		w.report()
+		time.Sleep(time.Minute)
+		w.updateFailure.Store(nil)
+		time.Sleep(time.Hour)
+		assert.Equal(t, []string{"p", "q"}, w.published())
+	})
+}
+func TestAPoolThatFailsHoldsUpNoOther(t *testing.T) {
+	scenario(t, func(w *world) {
+		var written atomic.Bool
+		w.client.PrependReactor("update", "resourceslices", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			update, _ := action.(clienttesting.UpdateAction)
+			if slice, _ := update.GetObject().(*resourceapi.ResourceSlice); slice.Spec.Pool.Name == "p" {
+				return true, nil, apierrors.NewTooManyRequests("busy", 0)
+			}
+			written.Store(true)
+			return false, nil, nil
+		})
+		w.report("p")
+		time.Sleep(10 * time.Second)
+		w.report("p", "q")
+		time.Sleep(time.Second)
+		assert.True(t, written.Load())
+	})
+}
