@@ -68,7 +68,7 @@ func (c *Controller) wakeLocked(pools []string) {
 // scheduleLocked does nothing until the view is filled: all pools are queued then.
 func (c *Controller) scheduleLocked(name string, next workqueue.Next) {
 	if c.queue != nil {
-		c.queue.Schedule(name, c.board.Needs(name).Priority(), next)
+		c.queue.Schedule(name, c.board.Needs(name), next)
 	}
 }
 

@@ -152,7 +152,7 @@ func (c *Controller) Start(ctx context.Context) error {
 	})
 	work.Go(func() {
 		if chans.Await(ctx, c.listed) && chans.Await(ctx, filterLoaded) && chans.Await(ctx, dutyKnown) {
-			c.queue.Run(ctx, func(pool string, signals workqueue.Signals) { c.reconcile(ctx, pool, signals) })
+			c.queue.Run(ctx, func(pool string, turn workqueue.Turn) { c.reconcile(ctx, pool, turn) })
 		}
 	})
 	err := c.watcher.Run(ctx)

@@ -13,12 +13,12 @@ import (
 )
 
 // reconcile gives a pool its turn: a snapshot goes in, and a result comes out.
-func (c *Controller) reconcile(ctx context.Context, name string, signals workqueue.Signals) {
+func (c *Controller) reconcile(ctx context.Context, name string, granted workqueue.Turn) {
 	reconciler, turn := c.takeTurn(name)
 	if reconciler == nil {
 		return
 	}
-	turn.Signals = signals
+	turn.Turn = granted
 	if turn.NoRules != nil {
 		ctx = rulebook.WithHold(ctx)
 	}
@@ -57,7 +57,8 @@ func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Tur
 		c.reconcilers[name] = reconcile.New(c.env, name)
 	}
 	pool.NoRules = cmp.Or(pool.NoRules, c.book.Holds(name))
-	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: c.board.Needs(name).Priority() >= workqueue.Screening}
+	needs := c.board.Needs(name)
+	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: needs.BadNews, Unscreened: needs.Unscreened}
 }
 
 func (c *Controller) endTurn(name string, result reconcile.Result, problems []status.Problem) (before, after status.State) {

@@ -71,12 +71,12 @@ func (p *pass) run(ctx context.Context) Result {
 		p.rivalry.settle(intent{}, p.history.highest.Generation)
 		return Result{Outcome: status.Outcome{State: status.Published, Final: true}}
 	}
-	if at := p.pacing.resumeAt(p.turn.Urgent); time.Now().Before(at) {
+	if at := p.pacing.resumeAt(p.turn.Urgent); time.Now().Before(at) && !p.turn.Unscreened {
 		p.observe()
 		return later(at)
 	}
 	// Bad news tries its luck without a list, which could hang.
-	if !p.turn.Urgent || p.pacing.newsWasStale {
+	if !p.turn.Urgent && !p.turn.Unscreened || p.pacing.newsWasStale {
 		p.refresh(ctx)
 	}
 	p.reconsider()
@@ -138,9 +138,8 @@ func (p *pass) pursue(ctx context.Context, g goal, news news) *Result {
 	if p.executed == p.intent(g) { // Someone interfered. The next pass starts from the newest input.
 		return &Result{Next: workqueue.Now()}
 	}
-	// The turn that bad news got is not for other work. A pass never makes way
-	// twice in a row, or a stream of bad news would starve that work.
-	if !p.badNews && !p.pacing.madeWay && (p.turn.Urgent || chans.Closed(p.turn.Overtaken)) {
+	// A full turn is never given up twice in a row, or a stream of bad news would starve other work.
+	if !p.badNews && (p.turn.Brief || !p.pacing.madeWay && chans.Closed(p.turn.Overtaken)) {
 		return new(p.makeWay())
 	}
 	if result := p.awaitRival(g, g.plan); result != nil {

@@ -37,9 +37,9 @@ type Env struct {
 type Turn struct {
 	desired.Pool
 	Arrivals moves.Wait
-	// Urgent is set if the pool has its turn because it may have bad news.
-	Urgent bool
-	workqueue.Signals
+	// Urgent is set if the pool may have bad news, and Unscreened if rules have yet to see its input.
+	Urgent, Unscreened bool
+	workqueue.Turn
 }
 
 // Result is how a pass ended.

@@ -1,15 +1,15 @@
 package workqueue
 
-// Priority orders waiting pools. Pools of one priority are served in turn.
-type Priority int
+// priority orders waiting pools. Pools of one priority are served in turn.
+type priority int
 
-// The priorities, of which [Needs] explains each.
+// [Needs] explains each. The last two are only for bad news.
 const (
-	Routine Priority = iota
-	Repair
-	Unusable
-	Screening
-	Urgent
+	routine priority = iota
+	repair
+	unusable
+	screening
+	urgent
 )
 
 // Needs is the state of a pool, as far as its priority depends on it.
@@ -25,18 +25,23 @@ type Needs struct {
 	Damaged bool
 }
 
-// Priority is the only place where one is worked out.
-func (n Needs) Priority() Priority {
+// rank is the priority of a pool's bad news, which is routine if it has none,
+// and that of its other work.
+type rank struct{ news, work priority }
+
+// rank is the only place where priorities are worked out.
+func (n Needs) rank() (r rank) {
 	switch {
 	case n.BadNews:
-		return Urgent
+		r.news = urgent
 	case n.Unscreened:
-		return Screening
-	case n.Incomplete:
-		return Unusable
-	case n.Damaged:
-		return Repair
-	default:
-		return Routine
+		r.news = screening
 	}
+	switch {
+	case n.Incomplete:
+		r.work = unusable
+	case n.Damaged:
+		r.work = repair
+	}
+	return r
 }

@@ -52,18 +52,18 @@ func New(custom workqueue.TypedRateLimitingInterface[string], workers int) *Queu
 
 // Schedule asks for a pass. The earliest time and the highest priority that were
 // asked for since the pool's last turn apply.
-func (q *Queue) Schedule(pool string, priority Priority, next Next) {
+func (q *Queue) Schedule(pool string, needs Needs, next Next) {
 	if next == (Next{}) {
 		return
 	}
-	q.lanes.raise(pool, priority)
+	q.lanes.raise(pool, request{needs.rank(), !next.At.IsZero() && !next.At.After(time.Now())})
 	if !next.At.IsZero() {
 		q.queue.AddAfter(pool, time.Until(next.At))
 	}
 	if next.Backoff {
 		q.queue.AddRateLimited(pool)
 	}
-	if next.Backoff && priority == Urgent {
+	if next.Backoff && needs.BadNews {
 		q.queue.AddAfter(pool, Jitter(UrgentRetry))
 	}
 }
@@ -76,7 +76,7 @@ func (q *Queue) ShutDown() { q.queue.ShutDown() }
 
 // Run gives each queued pool its turn. A pool is taken only when a worker is
 // free, so that an urgent one can get ahead until the last moment.
-func (q *Queue) Run(ctx context.Context, work func(pool string, signals Signals)) {
+func (q *Queue) Run(ctx context.Context, work func(pool string, turn Turn)) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	workers := make(chan struct{}, q.lanes.workers)
@@ -86,12 +86,12 @@ func (q *Queue) Run(ctx context.Context, work func(pool string, signals Signals)
 		if shutdown || ctx.Err() != nil {
 			return
 		}
-		signals, end := q.lanes.begin(pool)
+		turn := q.lanes.begin(pool)
 		wg.Go(func() {
 			defer func() { <-workers }()
 			defer q.queue.Done(pool)
-			defer end()
-			work(pool, signals)
+			defer q.lanes.end(pool)
+			work(pool, turn)
 		})
 	}
 }
