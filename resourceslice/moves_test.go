@@ -22,10 +22,11 @@ func sketches(pairs ...string) *resourceslice.DriverResources {
 	return set(pools)
 }
 
-func (w *world) delayWrites(pool string, delay time.Duration, otherwise func(memserver.Request) error) {
+// delayWrites makes those to one pool take a second.
+func (w *world) delayWrites(pool string, otherwise func(memserver.Request) error) {
 	w.Admit(func(r memserver.Request) error {
 		if inPool(r, pool) {
-			time.Sleep(delay)
+			time.Sleep(time.Second)
 		}
 		return otherwise(r)
 	})
@@ -34,7 +35,7 @@ func (w *world) delayWrites(pool string, delay time.Duration, otherwise func(mem
 func TestEachDeviceArrivesOnceItHasLeftItsOwnSource(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.start(resourceslice.Options{Resources: sketches("slow", "s x", "failed", "f y", "to", "t")})
-		w.delayWrites("slow", time.Second, func(r memserver.Request) error { return map[bool]error{true: errInvalid}[inPool(r, "failed")] })
+		w.delayWrites("slow", func(r memserver.Request) error { return map[bool]error{true: errInvalid}[inPool(r, "failed")] })
 		c.Update(sketches("slow", "s", "failed", "f", "to", "t x y"))
 		assert.Equal(w, []string{"t"}, w.names("to"))
 		assert.ErrorAs(w, c.Status().Pools["to"].Err, new(*resourceslice.MoveError))
@@ -46,7 +47,7 @@ func TestEachDeviceArrivesOnceItHasLeftItsOwnSource(t *testing.T) {
 func TestAMoveInTwoUpdatesKeepsItsOrder(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.start(resourceslice.Options{Resources: sketches("from", "f x", "to", "t")})
-		w.delayWrites("from", time.Second, func(memserver.Request) error { return nil })
+		w.delayWrites("from", func(memserver.Request) error { return nil })
 		require.NoError(w, c.UpdatePool("from", sketch("f")))
 		require.NoError(w, c.UpdatePool("to", sketch("t x")))
 		assert.Equal(w, []string{"t"}, w.names("to"))
@@ -86,7 +87,7 @@ func TestADeviceThatNeverLeftItsPoolDoesNotWaitToArrive(t *testing.T) {
 func TestAnArrivalDoesNotWaitForANameThatLeavesAnotherPoolLater(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.start(resourceslice.Options{Resources: sketches("from", "f x", "other", "o x", "to", "t")})
-		w.delayWrites("from", time.Second, func(r memserver.Request) error { return map[bool]error{true: errInvalid}[inPool(r, "other")] })
+		w.delayWrites("from", func(r memserver.Request) error { return map[bool]error{true: errInvalid}[inPool(r, "other")] })
 		c.Update(sketches("from", "f", "other", "o x", "to", "t x"))
 		require.NoError(w, c.UpdatePool("other", sketch("o")))
 		w.pass(time.Second)
@@ -101,7 +102,7 @@ func TestAMoveIsOrderedAfterACrash(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
 				w.start(resourceslice.Options{Resources: sketches("old", "x y")}).Stop()
-				w.delayWrites("old", time.Second, func(memserver.Request) error { return nil })
+				w.delayWrites("old", func(memserver.Request) error { return nil })
 				c, err := resourceslice.StartController(w.Context(), w.complete(resourceslice.Options{Resources: wanted}))
 				require.NoError(w, err)
 				defer c.Stop()
