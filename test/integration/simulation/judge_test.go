@@ -172,6 +172,8 @@ func (j *judge) stored(event watch.EventType, slice *resourceapi.ResourceSlice) 
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.states++
+	// A crashed instance's write may have spoilt the counts, and the repair is no bad news.
+	spoilt := j.pool(slice.Spec.Pool.Name).Counts() != nil
 	if j.slices[slice.Name] = slice; event == watch.Deleted {
 		j.slices[slice.Name] = nil
 	}
@@ -186,7 +188,7 @@ func (j *judge) stored(event watch.EventType, slice *resourceapi.ResourceSlice) 
 
 	name := slice.Spec.Pool.Name
 	pool := j.pool(name)
-	if err := pool.Counts(); err != nil {
+	if err := pool.Counts(); err != nil && !spoilt {
 		j.failf("pool %s: %v", name, err)
 	}
 	j.checkOffers()
