@@ -59,6 +59,26 @@ func TestOneDryRunTellsAllPoolsAboutAFeatureGate(t *testing.T) {
 	})
 }
 
+func TestPoolsAskAboutAFeatureGateOnceMoreAfterTheWatchBreaks(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.start(resourceslice.Options{})
+		w.pass(time.Minute)
+		w.Admit(func(r memserver.Request) error {
+			if r.Slice != nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil
+		})
+		for i := range 30 {
+			require.NoError(w, c.UpdatePool(fmt.Sprint("p", i), sketch("a!")))
+		}
+		w.pass(time.Millisecond)
+		w.BreakWatches()
+		require.NoError(w, c.Wait(w.Context()))
+		assert.Len(w, w.takeDryRuns(), 2)
+	})
+}
+
 func TestGrowthTriesOnlyTheNewSlice(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.start(resourceslice.Options{KubeClient: w.Client(5, 10), Resources: fixture.Only("p", fixture.SharedPool(32, 1))})

@@ -34,8 +34,12 @@ func (p *pass) featureProbes(g goal) []plan.Step {
 // to write anyway, and that offers nothing.
 func (p *pass) sendProbes(ctx context.Context, g goal, probes []plan.Step) *Result {
 	defer p.env.Server.Ask(ctx)()
-	if shared, connection := p.env.Server.Knowledge(); connection == p.connection && shared.Current&^p.server.Current != 0 {
-		p.server = p.server.With(shared) // Another pool has asked meanwhile.
+	switch shared, connection := p.env.Server.Knowledge(); {
+	case connection != p.connection: // Answers are shared only within one.
+		p.reconsider()
+		return nil
+	case shared.Current&^p.server.Current != 0: // Another pool has asked meanwhile.
+		p.server = p.server.With(shared)
 		return nil
 	}
 
