@@ -5,7 +5,6 @@ package status
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -217,14 +216,16 @@ func (b *Board) Needs(name string) workqueue.Needs {
 }
 
 // ServerBound returns the pools that a reconfigured server may treat differently.
+// That leaves out those which are merely waiting for their turn.
 func (b *Board) ServerBound() (names []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(b.pools)) {
-		if p := b.pools[name]; p.state != Published || p.answer.ServerBound {
+	for name, p := range b.pools {
+		if p.state != Published && p.err != nil || p.answer.ServerBound {
 			names = append(names, name)
 		}
 	}
+	slices.Sort(names)
 	return names
 }
 
