@@ -2,6 +2,7 @@ package nodeplugin_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -43,6 +44,10 @@ type driver struct {
 }
 
 func (d *driver) HandleError(_ context.Context, err error, _ string) {
+	// The Helper reports this if it is stopped before its goroutines have begun to serve.
+	if errors.Is(err, grpc.ErrServerStopped) {
+		return
+	}
 	select {
 	case d.errs <- err:
 	default:
