@@ -49,6 +49,8 @@ func (p *pass) handle(failures []apply.Failure) *Result {
 	case stale != nil && p.pacing.staleRetries > quietConflicts:
 		return p.retry(stale)
 	case stale != nil:
+		// The server answers, so the first conflict does not inherit the backoff of an outage.
+		p.advanced = p.advanced || p.pacing.staleRetries == 1
 		return &Result{Next: workqueue.Next{Backoff: true}}
 	}
 	return nil
