@@ -28,7 +28,7 @@ func overlapsUnseen(edits []edit) bool {
 	}
 	total, touches := map[string]effect{}, map[string]int{}
 	for _, e := range edits {
-		for set, effect := range effects(e.step.Old.Body, e.outcome) {
+		for set, effect := range effects(e.before, e.after) {
 			total[set] |= effect
 			touches[set]++
 		}

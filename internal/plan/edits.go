@@ -5,14 +5,25 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/feature"
 )
 
 // edit is a change to the content of a slice of the newest generation.
 type edit struct {
-	step    Step
-	outcome body.Body
+	step Step
+	// before and after are the content that takes effect.
+	before, after body.Body
+}
+
+func newEdit(step Step, target Target) edit {
+	e := edit{step: step, before: step.Old.Body, after: ptr.Deref(target.Altered, target.Body)}
+	if target.TaintsIgnored {
+		e.before = e.before.Without(feature.Taints)
+	}
+	return e
 }
 
 // change is a set of the ways in which a slice's content can differ. Attributes
@@ -39,7 +50,7 @@ func orderEdits(edits []edit, complete bool) (Plan, bool) {
 	for _, e := range edits {
 		var c change
 		if len(edits) > 1 { // A lone edit leads straight to the desired state.
-			c = classify(e.step.Old.Body, e.outcome)
+			c = classify(e.before, e.after)
 		}
 		total |= c
 		switch {

@@ -47,7 +47,7 @@ func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
 		case holder == nil || holder.Revision != revision:
 			missing = append(missing, step)
 		case !in.Targets[i].MetBy(holder.Body):
-			edits = append(edits, edit{step: step, outcome: in.Targets[i].outcome()})
+			edits = append(edits, newEdit(step, in.Targets[i]))
 		case !OwnedBy(holder, in.Owner):
 			reowned = append(reowned, step)
 		}

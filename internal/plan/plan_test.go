@@ -91,6 +91,15 @@ func TestPartitionsOfOneSetChangeInPlaceOnlyIfEveryMixIsSafe(t *testing.T) {
 	}
 }
 
+func TestTaintsThatTheSchedulerIgnoresDoNotMakeARemovalSafe(t *testing.T) {
+	in := Input{Observed: generation(1, "S|a:S!|b:S!"), Targets: targets("S||")}
+	for i := range in.Targets {
+		in.Targets[i].TaintsIgnored = true
+	}
+	assert.EqualValues(t, 2, Pool(in).Revision.Generation)
+	assert.EqualValues(t, 2, Reduce(in.Observed, in.Targets, 2).Revision.Generation)
+}
+
 func targets(text string) (result []Target) {
 	for _, slice := range generation(0, text) {
 		result = append(result, Target{Body: slice.Body})

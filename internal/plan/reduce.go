@@ -10,7 +10,7 @@ func Reduce(newest []*Slice, targets []Target, spare int64) Plan {
 	var edits []edit
 	for i, slice := range newest {
 		if !targets[i].MetBy(slice.Body) {
-			edits = append(edits, edit{step: put(slice.Index, slice, slice.Revision, targets[i]), outcome: targets[i].outcome()})
+			edits = append(edits, newEdit(put(slice.Index, slice, slice.Revision, targets[i]), targets[i]))
 		}
 	}
 	p, ok := orderEdits(edits, Complete(newest))

@@ -38,18 +38,13 @@ type Target struct {
 	Altered *body.Body
 	// Suspect is set if a dry run cannot show that the server takes Body.
 	Suspect bool
+	// TaintsIgnored is set if any taints that the slice has now keep no device off offer.
+	TaintsIgnored bool
 }
 
 // MetBy reports whether writing the target over b would change nothing.
 func (t Target) MetBy(b body.Body) bool {
 	return t.Altered != nil && t.Altered.Equivalent(b) || t.Body.Equivalent(b)
-}
-
-func (t Target) outcome() body.Body {
-	if t.Altered != nil {
-		return *t.Altered
-	}
-	return t.Body
 }
 
 // Input is all that a plan depends on.

@@ -184,7 +184,10 @@ func (p *pass) targets(bodies []body.Body) []plan.Target {
 	targets := make([]plan.Target, len(bodies))
 	for i, b := range bodies {
 		p.consider(b.Key())
-		targets[i] = plan.Target{Body: b, Altered: p.writer.Answers.Altered(b), Suspect: i == p.refusals.suspect || p.refusals.suspect < 0 && b.Size() > layout.MaxBytes}
+		targets[i] = plan.Target{
+			Body: b, Altered: p.writer.Answers.Altered(b), TaintsIgnored: p.server.Dropped.Has(feature.Taints),
+			Suspect: i == p.refusals.suspect || p.refusals.suspect < 0 && b.Size() > layout.MaxBytes,
+		}
 	}
 	return targets
 }

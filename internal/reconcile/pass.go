@@ -126,10 +126,14 @@ func (p *pass) step(ctx context.Context) *Result {
 		return prerequisite(ctx)
 	case len(fences) > 0:
 		return p.send(ctx, [][]plan.Step{fences}, false)
-	case g.plan.Empty():
-		return p.conclude(g)
-	default:
+	case !g.plan.Empty():
 		return p.pursue(ctx, g, news)
+	case !p.doubtsTaints():
+		return p.conclude(g)
+	case p.mustMakeWay():
+		return new(p.makeWay())
+	default:
+		return p.ask(ctx, func() *Result { return p.probeTaints(ctx) })
 	}
 }
 
@@ -138,8 +142,7 @@ func (p *pass) pursue(ctx context.Context, g goal, news news) *Result {
 	if p.executed == p.intent(g) { // Someone interfered. The next pass starts from the newest input.
 		return &Result{Next: workqueue.Now()}
 	}
-	// A full turn is never given up twice in a row, or a stream of bad news would starve other work.
-	if !p.badNews && (p.turn.Brief || !p.pacing.madeWay && chans.Closed(p.turn.Overtaken)) {
+	if p.mustMakeWay() {
 		return new(p.makeWay())
 	}
 	if result := p.awaitRival(g, g.plan); result != nil {
@@ -149,7 +152,7 @@ func (p *pass) pursue(ctx context.Context, g goal, news news) *Result {
 		return p.checkOwner(ctx)
 	}
 	if probes := p.featureProbes(g); len(probes) > 0 {
-		return p.sendProbes(ctx, g, probes)
+		return p.ask(ctx, func() *Result { return p.sendProbes(ctx, g, probes) })
 	}
 	if dryRuns := p.dryRuns(g.plan); len(dryRuns) > 0 && !news.pending {
 		return p.sendDryRuns(ctx, g.plan, dryRuns)
@@ -173,7 +176,7 @@ func (p *pass) reconsider() {
 			p.rivalry.achieved = false
 		}
 	}
-	p.connection = connection
+	p.connection, p.trustsTaints = connection, p.trustsTaints && !reconnected
 }
 
 // learn adds to what is known about the server, for this pass and for all pools.
@@ -214,6 +217,11 @@ func (p *pass) screenDevices(ctx context.Context) {
 	}
 	p.screened = p.screen.Run(ctx, p.turn.Name, bodies, p.turn.Taints, p.turn.Rules)
 	p.last.follow(p.input, p.screened, p.pacing.madeWay)
+}
+
+// mustMakeWay never gives up a full turn twice in a row, or a stream of bad news would starve other work.
+func (p *pass) mustMakeWay() bool {
+	return !p.badNews && (p.turn.Brief || !p.pacing.madeWay && chans.Closed(p.turn.Overtaken))
 }
 
 // makeWay ends the pass so that other pools can have a turn.

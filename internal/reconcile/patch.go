@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/input"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/screen"
@@ -19,8 +20,9 @@ type lastTarget struct {
 	// target is nil if there is none to patch.
 	target   *target.Target
 	settings input.Settings
-	// connection is that of the server which it was made for.
+	// connection and dropped are those of the server which it was made for.
 	connection uint64
+	dropped    feature.Set
 	// changed holds the devices that have been replaced since.
 	changed []body.Device
 }
@@ -44,7 +46,7 @@ func (p *pass) remember(g goal) {
 	}
 	// Slices that were cut in two for a taint have to be joined when it goes.
 	if p.input.Inventory || len(g.Bodies) == len(p.input.Bodies) {
-		p.last = lastTarget{target: &g.Target, settings: p.input.Settings, connection: p.connection}
+		p.last = lastTarget{target: &g.Target, settings: p.input.Settings, connection: p.connection, dropped: p.server.Dropped}
 	}
 }
 
@@ -52,7 +54,8 @@ func (p *pass) remember(g goal) {
 // stored slices are still those of that target.
 func (p *pass) patchedGoal() (g goal, ok bool) {
 	last := p.last.target
-	if last == nil || p.last.connection != p.connection || len(p.turn.Arrivals.From)+len(p.refusals.steps) > 0 || p.atomic() || p.pacing.failed && len(p.last.changed) > 0 ||
+	if last == nil || p.last.connection != p.connection || p.last.dropped != p.server.Dropped ||
+		len(p.turn.Arrivals.From)+len(p.refusals.steps) > 0 || p.atomic() || p.pacing.failed && len(p.last.changed) > 0 ||
 		!plan.Complete(p.stored.newest) || !slices.EqualFunc(p.stored.newest, last.Bodies, func(s *plan.Slice, b body.Body) bool { return s.Body.Equivalent(b) }) {
 		return goal{}, false
 	}

@@ -79,6 +79,8 @@ type Reconciler struct {
 	// recheckAt is when to ask again about fields that it dropped.
 	connection uint64
 	recheckAt  time.Time
+	// trustsTaints is set once that server need not be asked about stored taints again.
+	trustsTaints bool
 	// submittedAt is the time of the oldest submission without an answer.
 	submittedAt time.Time
 }

@@ -30,7 +30,8 @@ func (p *pass) conclude(g goal) *Result {
 	}
 	p.rivalry.settle(p.intent(g), p.history.highest.Generation)
 	p.pacing.staleRetries = 0
-	r := &Result{Outcome: status.Outcome{Final: true, Omitted: g.Omitted, ServerBound: p.needsLayout() && p.server.Layout == feature.Inline}}
+	serverBound := p.storesTaints() || p.needsLayout() && p.server.Layout == feature.Inline
+	r := &Result{Outcome: status.Outcome{Final: true, Omitted: g.Omitted, ServerBound: serverBound}}
 
 	switch {
 	case len(g.obstacles) > 0:
@@ -150,6 +151,9 @@ func (p *pass) complete(r *Result) {
 	r.Revision, r.Version, r.BadNews = p.turn.Revision, p.stored.version, p.badNews
 	r.Incomplete = len(p.stored.newest) > 0 && !plan.Complete(p.stored.newest)
 	r.Notice, r.Advanced = p.notice, p.advanced
+	if p.server.Current.Has(feature.Taints) {
+		p.trustsTaints = !p.server.Dropped.Has(feature.Taints)
+	}
 	switch {
 	case r.Final && r.State == status.Failed:
 		r.Progress = moves.GaveUp

@@ -9,50 +9,13 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/apply"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
-	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/status"
-	"github.com/slicekeeper/slicekeeper/internal/target"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
 
 func (p *pass) dryRuns(writes plan.Plan) []plan.Step {
 	return p.writer.Answers.DryRuns(writes, p.stored.newest)
-}
-
-// featureProbes returns the steps that show whether a goal's fields are dropped,
-// where that changes the target. A patch needs none: all it can add is a taint
-// on a device that is on offer already.
-func (p *pass) featureProbes(g goal) []plan.Step {
-	if g.patched {
-		return nil
-	}
-	return apply.FeatureProbes(g.plan, target.Unsent(^p.server.Current))
-}
-
-// sendProbes sends dry runs, unless a new pool can ask with a slice that it has
-// to write anyway, and that offers nothing.
-func (p *pass) sendProbes(ctx context.Context, g goal, probes []plan.Step) *Result {
-	defer p.env.Server.Ask(ctx)()
-	switch shared, connection := p.env.Server.Knowledge(); {
-	case connection != p.connection: // Answers are shared only within one.
-		p.reconsider()
-		return nil
-	case shared.Current&^p.server.Current != 0: // Another pool has asked meanwhile.
-		p.server = p.server.With(shared)
-		return nil
-	}
-
-	var asked feature.Set
-	for _, probe := range probes {
-		asked |= probe.Body.Features() & target.Unsent(^p.server.Current)
-	}
-	steps := g.plan.Steps()
-	i := slices.IndexFunc(steps, func(s plan.Step) bool { return len(s.Body.Devices()) == 0 && asked&^s.Body.Features() == 0 })
-	if i < 0 || len(p.stored.own) > 0 || p.refusals.suspect >= 0 {
-		return p.send(ctx, [][]plan.Step{probes}, true)
-	}
-	return p.send(ctx, [][]plan.Step{{steps[i]}}, false)
 }
 
 // sendDryRuns then lets the rate limiter recover. If that holds up the plan, the

@@ -56,6 +56,20 @@ func TestEachDroppedFieldFailsSafeAndNamesItsGate(t *testing.T) {
 	}
 }
 
+func TestASickDeviceGoesWhenTaintsAreTurnedOff(t *testing.T) {
+	t.Parallel()
+	needsMinor(t, 33, "taints")
+	gates := withoutTaints(t)
+	s := scenarioOn(t, private(t, controlplane.Options{}))
+	central := s.publish(nil, resourceslice.Pool{Slices: []resourceslice.Slice{{Devices: fixture.Sketch("a sick!").Devices}}})
+	require.Equal(t, []string{"a", "sick"}, s.names("p"))
+
+	require.NoError(t, s.cp.StopAPIServer())
+	require.NoError(t, s.cp.StartAPIServer(controlplane.Assets(), controlplane.Options{Gates: gates}))
+	assert.Equal(t, "DRADeviceTaints", awaitReport[*resourceslice.FeatureGateError](central).Gate)
+	assert.Equal(t, []string{"a"}, s.names("p"))
+}
+
 func TestASliceThatIsTooLargeForEtcdLeavesThePoolUsable(t *testing.T) {
 	s := newScenario(t)
 	if !s.hasCounters() {

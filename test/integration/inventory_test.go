@@ -172,10 +172,8 @@ func TestAnyInventoryIsAcceptedAndAllocatable(t *testing.T) {
 func TestAnInventoryFailsSafeUntilTheGatesAreTurnedOn(t *testing.T) {
 	t.Parallel()
 	needsMinor(t, 33, "taints or counters")
-	gates := map[string]bool{"DRADeviceTaints": false, "DRAPartitionableDevices": false}
-	if shared.Minor >= 37 {
-		gates["DRADeviceTaintRules"] = false
-	}
+	gates := withoutTaints(t)
+	gates["DRAPartitionableDevices"] = false
 	s := scenarioOn(t, private(t, controlplane.Options{Gates: gates}))
 	sick := fixture.Device("sick")
 	sick.Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}

@@ -70,3 +70,15 @@ func needsMinor(t *testing.T, minor int, feature string) {
 		t.Skipf("Kubernetes 1.%d has no %s", shared.Minor, feature)
 	}
 }
+
+// withoutTaints returns the gates that turn device taints off.
+func withoutTaints(t *testing.T) map[string]bool {
+	t.Helper()
+	switch {
+	case shared.Minor >= 38:
+		t.Skipf("Kubernetes 1.%d cannot turn taints off", shared.Minor)
+	case shared.Minor == 37:
+		return map[string]bool{"DRADeviceTaints": false, "DRADeviceTaintRules": false}
+	}
+	return map[string]bool{"DRADeviceTaints": false}
+}

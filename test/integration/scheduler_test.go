@@ -55,9 +55,9 @@ func TestTheSchedulerNeverGivesOutACardOverAHalfThatIsInUse(t *testing.T) {
 	needsMinor(t, 34, "claims of this API version")
 	for _, taints := range []bool{true, false} {
 		t.Run(fmt.Sprint("taints=", taints), func(t *testing.T) {
-			gates := map[string]bool{"DRADeviceTaints": taints}
-			if !taints && shared.Minor >= 37 {
-				gates["DRADeviceTaintRules"] = false
+			var gates map[string]bool
+			if !taints {
+				gates = withoutTaints(t)
 			}
 			cp := private(t, controlplane.Options{Scheduler: true, Gates: gates})
 			for reason, holdBack := range map[string]func(*instance, *resourceslice.Inventory, switchedRules){
