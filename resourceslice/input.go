@@ -1,7 +1,6 @@
 package resourceslice
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/input"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/status"
 )
 
 // maxPools is far above real use, and stops a runaway loop in a driver from
@@ -29,7 +29,7 @@ func Validate(options Options, resources DriverResources) error {
 	for _, name := range slices.Sorted(maps.Keys(resources.Pools)) {
 		errs = append(errs, checkScope(scope, name), refusal(name, draftPool(name, resources.Pools[name]).Seal(rules, nil)))
 	}
-	return errors.Join(errs...)
+	return status.JoinPools(errs...)
 }
 
 func checkScope(scope ownership.Scope, pool string) error {

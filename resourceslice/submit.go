@@ -132,8 +132,8 @@ func (c *Controller) submitAll(pools map[string]Pool, draft func(string, Pool) i
 	}
 	c.commitWithLeftoversLocked(append(changes, c.desired.StateWholeSet(names)...), errorsReturned)
 	c.board.Update(markSubmitted)
-	c.setSetErr(errors.Join(outside...), errorsReturned)
-	return errors.Join(append(outside, invalid...)...)
+	c.setSetErr(status.JoinPools(outside...), errorsReturned)
+	return status.JoinPools(append(outside, invalid...)...)
 }
 
 func (c *Controller) submitOne(d input.Draft) error {

@@ -95,6 +95,35 @@ func TestTheMessageOfAnInvalidPoolIsBounded(t *testing.T) {
 	assert.Regexp(t, `; and \d+ more$`, invalid.Error())
 }
 
+func TestTheMessageOfManyInvalidPoolsIsBounded(t *testing.T) {
+	pool, pools := fixture.SharedPool(1, 100), map[string]resourceslice.Pool{}
+	for i := range pool.Slices[0].Devices {
+		pool.Slices[0].Devices[i].Name += "_"
+	}
+	for i := range 100 {
+		pools[fmt.Sprint("p", i)] = pool
+	}
+	simulate(t, func(w *world) {
+		c := w.start(resourceslice.Options{})
+		submitted := c.PublishResources(w.Context(), *set(pools))
+		for call, err := range map[string]error{
+			"PublishResources": submitted,
+			"Validate":         resourceslice.Validate(resourceslice.Options{DriverName: driver}, *set(pools)),
+			"Wait":             c.Wait(w.Context()),
+			"Ready":            c.Ready(nil),
+		} {
+			require.ErrorAs(w, err, new(*resourceslice.InvalidError), call)
+			assert.LessOrEqual(w, len(err.Error()), 16<<10, call)
+			assert.Contains(w, err.Error(), `pool "p0" is invalid`, call)
+		}
+		assert.Regexp(w, `\nand 9\d more errors$`, submitted.Error())
+
+		var joined interface{ Unwrap() []error }
+		require.ErrorAs(w, submitted, &joined)
+		assert.Len(w, joined.Unwrap(), 100)
+	})
+}
+
 func TestAnOwnerNeedsNoUIDOnTheFakeClientset(t *testing.T) {
 	simulate(t, func(w *world) {
 		client, o := fake.NewSimpleClientset(), &owner.Owner{APIVersion: "example.com/v1", Kind: "Fabric", Name: "f"}

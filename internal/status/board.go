@@ -265,5 +265,5 @@ func (b *Board) Ready() error {
 	if cmp.Or(c.NoRules, c.Withdrawn) != nil {
 		return errors.Join(append(errs, c.NoRules)...)
 	}
-	return errors.Join(append(errs, b.describe(sets.List(b.unsettled))...)...)
+	return JoinPools(append(errs, b.describe(sets.List(b.unsettled))...)...)
 }

@@ -2,7 +2,6 @@ package status
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -85,11 +84,11 @@ func (b *Board) poll(ctx context.Context, w *waiter) (done bool, err error) {
 
 	switch {
 	case w.pending != nil && len(w.pending) == 0:
-		return true, errors.Join(w.errs()...)
+		return true, JoinPools(w.errs()...)
 	case ctx.Err() != nil && w.pending == nil:
-		return true, errors.Join(append([]error{context.Cause(ctx), c.health()}, b.describe(sets.List(b.unsettled))...)...)
+		return true, JoinPools(append([]error{context.Cause(ctx), c.health()}, b.describe(sets.List(b.unsettled))...)...)
 	case ctx.Err() != nil:
-		return true, errors.Join(slices.Concat([]error{context.Cause(ctx)}, w.errs(), b.describe(slices.Sorted(maps.Keys(w.pending))))...)
+		return true, JoinPools(slices.Concat([]error{context.Cause(ctx)}, w.errs(), b.describe(slices.Sorted(maps.Keys(w.pending))))...)
 	}
 	b.waiters.Insert(w)
 	return false, nil
