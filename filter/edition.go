@@ -80,7 +80,7 @@ func (e edition) Report() (report rulebook.Report) {
 			if f.Source != told.Name || f.Err != nil {
 				continue
 			}
-			told.Rules = append(told.Rules, rulebook.Rule{Name: f.Name, Action: f.Action, Matches: f.Matches, Empties: f.Empties})
+			told.Rules = append(told.Rules, rulebook.Rule{Name: f.Name, Action: f.Action, Matches: f.Matches, Emptying: f.Emptying()})
 			for _, problem := range f.Problems {
 				// The defaults are for all hardware that the driver knows, not just for this.
 				if i > 0 || problem.Certain {

@@ -131,6 +131,19 @@ func TestTheControllerTellsWhatEachRuleDoes(t *testing.T) {
 	})
 }
 
+func TestRulesThatEmptyAPoolTogetherAreNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewSimpleClientset(configMap(spare + `
+- {name: again, pools: [p], devices: [s0-0], action: Withhold}
+- {name: other, pools: [q], devices: [s0-1], action: Withhold}
+- {name: tainted, devices: [s0-1], action: Taint, taint: {key: k, effect: None}}`))
+		assert.Equal(t, []string{
+			`ConfigMap platform/device-rules: rule "other": withholds every device of pool "q", together with other rules`,
+			`ConfigMap platform/device-rules: rule "spare": withholds every device of pool "q", together with other rules`,
+		}, startOn(t.Context(), t, "", memserver.New(), client).Status().FilterWarnings)
+	})
+}
+
 // tainting adds a taint after the rules have run, as a kubelet plugin does for a sick device.
 type tainting struct{ resourceslice.Filter }
 

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/slicekeeper/slicekeeper/internal/rulebook"
 	"github.com/slicekeeper/slicekeeper/internal/rules"
 )
 
@@ -157,9 +156,7 @@ func reportOn(f rules.Finding, absentPlaces []string, driver string, used usage)
 	if f.Covered == 0 && len(f.Problems)+len(absentPlaces) == 0 {
 		r.Warnings = append(r.Warnings, "no published device is in its pools and on its nodes")
 	}
-	if len(f.Empties) > 0 {
-		r.Warnings = append(r.Warnings, rulebook.Emptied(f.Empties))
-	}
+	r.Warnings = append(r.Warnings, f.Emptying()...)
 	if inUse > 0 && f.Taint != nil && f.Taint.Effect == resourceapi.DeviceTaintEffectNoExecute {
 		r.Warnings = append(r.Warnings, "evicts the pods that use its matches, unless their claims tolerate the taint")
 	}

@@ -25,11 +25,11 @@ type Source struct {
 	Rules     []Rule
 }
 
-// Rule is resourceslice.RuleStatus, and the pools of which the rule withholds every device.
+// Rule is resourceslice.RuleStatus, and the warnings about pools that the rule leaves no device.
 type Rule struct {
 	Name, Action string
 	Matches      map[string][]string
-	Empties      []string
+	Emptying     []string
 }
 
 // Warnings returns those of all sources, and one for each rule that empties a pool.
@@ -39,21 +39,12 @@ func (r Report) Warnings() (warnings []string) {
 			warnings = append(warnings, source.Name+": "+warning)
 		}
 		for _, rule := range source.Rules {
-			if len(rule.Empties) > 0 {
-				warnings = append(warnings, fmt.Sprintf("%s: rule %q: %s", source.Name, rule.Name, Emptied(rule.Empties)))
+			for _, warning := range rule.Emptying {
+				warnings = append(warnings, fmt.Sprintf("%s: rule %q: %s", source.Name, rule.Name, warning))
 			}
 		}
 	}
 	return warnings
-}
-
-// Emptied says that a rule withholds every device of some pools.
-func Emptied(pools []string) string {
-	text := fmt.Sprintf("withholds every device of pool %q", pools[0])
-	if len(pools) > 1 {
-		text += fmt.Sprintf(" and of %d more", len(pools)-1)
-	}
-	return text
 }
 
 // LogWarnings logs each warning when it appears, until ctx ends.

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -45,8 +46,9 @@ type Finding struct {
 	Covered int
 	// Matches holds the names of devices, by pool.
 	Matches map[string][]string
-	// Empties lists the pools of which it withholds every device.
-	Empties []string
+	// Empties lists the pools of which it withholds every device, and
+	// HelpsEmpty those of which it takes several rules to do that.
+	Empties, HelpsEmpty []string
 	// Failed counts the devices on which it fails, and Failure is the error for the first.
 	Failed   int
 	Failure  error
@@ -118,17 +120,52 @@ func (s *Survey) Findings() []Finding {
 				}
 			}
 		}
-		for i := range s.findings {
-			if f := &s.findings[i]; f.Action == Withhold && len(f.Matches[pool]) == len(records) {
-				f.Empties = append(f.Empties, pool)
-			}
-		}
+		noteEmptied(s.findings, pool, len(records))
 	}
 	for i := range s.findings {
 		f := &s.findings[i]
 		f.Problems = slices.Concat(f.problems, f.absentDevices(named[i]), evidenceFor(i, s.driver, kinds).judge(f.Rule))
 	}
 	return s.findings
+}
+
+// noteEmptied blames the rules that leave a pool none of its devices.
+func noteEmptied(findings []Finding, pool string, devices int) {
+	var whole, partial []*Finding
+	withheld := sets.New[string]()
+	for i := range findings {
+		switch f := &findings[i]; {
+		case f.Action != Withhold || len(f.Matches[pool]) == 0:
+		case len(f.Matches[pool]) == devices:
+			whole = append(whole, f)
+		default:
+			partial = append(partial, f)
+			withheld.Insert(f.Matches[pool]...)
+		}
+	}
+	for _, f := range whole {
+		f.Empties = append(f.Empties, pool)
+	}
+	if len(whole) == 0 && len(withheld) == devices {
+		for _, f := range partial {
+			f.HelpsEmpty = append(f.HelpsEmpty, pool)
+		}
+	}
+}
+
+// Emptying returns the warnings about pools that the rule leaves no device.
+func (f *Finding) Emptying() (warnings []string) {
+	warn := func(pools []string, suffix string) {
+		if len(pools) > 1 {
+			suffix = fmt.Sprintf(" and of %d more%s", len(pools)-1, suffix)
+		}
+		if len(pools) > 0 {
+			warnings = append(warnings, fmt.Sprintf("withholds every device of pool %q%s", pools[0], suffix))
+		}
+	}
+	warn(f.Empties, "")
+	warn(f.HelpsEmpty, ", together with other rules")
+	return warnings
 }
 
 func (f *Finding) count(pool, device string, result outcome, err error) {
