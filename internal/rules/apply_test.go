@@ -70,6 +70,7 @@ func survey(t *testing.T, rule string) *Survey {
 	fixture.SetString(&devices[0], "spare", "yes")
 	for i := range devices {
 		devices[i].Attributes["index"] = resourceapi.DeviceAttribute{IntValue: new(int64(i))}
+		devices[i].Attributes["peers"] = resourceapi.DeviceAttribute{IntValues: []int64{1, 2}}
 		_, _ = s.Apply(t.Context(), Place{Pool: "p", Node: "n"}, &devices[i]) // The findings have any error.
 	}
 	return s
@@ -95,6 +96,12 @@ func TestRulesThatDoNotDoWhatWasMeantAreFound(t *testing.T) {
 		{match(a + `.shared == "false"`), certain("shared is a bool, compared with a string")},
 		{match(a + `.model == semver("1.0.0")`), certain("model is a string, compared with a version")},
 		{match(a + `.index == quantity("1")`), certain("index is an int, compared with a quantity")},
+		{match(a + `.index == [1]`), certain("index is an int, compared with a list of ints")},
+		{match(a + `.index.includes("1")`), mismatch},
+		{match(a + `.peers == 1`), certain("peers is a list of ints, compared with an int")},
+		{match(a + `.peers != ["1"]`), certain("peers is a list of ints, compared with a list of strings")},
+		{match(`!` + a + `.peers.includes("1")`), certain("peers is a list of ints, compared with a string")},
+		{match(`"1" in ` + a + `.peers`), certain("peers is a list of ints, compared with a string")},
 		{match(a + `.idnex == 1 || ` + a + `.idnex == 2`), typo},
 		{match(`!has(` + a + `.idnex)`), typo},
 		{match(`!("idnex" in ` + a + `)`), typo},
@@ -119,6 +126,7 @@ func TestRulesThatDoNotDoWhatWasMeantAreFound(t *testing.T) {
 
 		{match(a + `.index == 1 || ` + a + `.index < 1.5`), nil},
 		{match(a + `.spare == "yes"`), nil},
+		{match(a + `.peers.includes(1) && 2 in ` + a + `.peers && ` + a + `.peers == [1, 2] && ` + a + `.index.includes(1)`), nil},
 		{match(`has(` + a + `.index) == true`), nil},
 		{match(`has(` + a + `.colour) && ` + a + `.colour == 1`), nil},
 		{match(a + `.model == "other" && ` + a + `.colour == 1`), nil},

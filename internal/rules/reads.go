@@ -16,14 +16,22 @@ type read struct {
 	key
 	// optional is set if the expression allows for its absence.
 	optional bool
-	// comparedWith is the type of what it is compared with, if that is known.
+	comparison
+}
+
+// comparison is what an expression does with a value.
+type comparison struct {
+	// comparedWith is the type of the other side, if that is known.
 	comparedWith valueType
+	// byItem is set if, of a list, it is the items that are compared.
+	byItem bool
 }
 
 // celTypes has the types that an attribute can be compared with by mistake.
 var celTypes = map[string]valueType{
 	"int": intType, "uint": intType, "double": doubleType, "bool": boolType, "string": stringType,
 	"kubernetes.Semver": versionType, "kubernetes.Quantity": quantityType,
+	"list(int)": intsType, "list(bool)": boolsType, "list(string)": stringsType, "list(kubernetes.Semver)": versionsType,
 }
 
 var endlessQuantity = regexp.MustCompile(`^[-+]?[0-9.]+[eE][-+]?0*[1-9][0-9]{6,}$`)
@@ -48,7 +56,7 @@ type walker struct {
 }
 
 func (w *walker) walk(e *exprpb.Expr, scope bindings) {
-	if e == nil || w.note(e, scope, "") {
+	if e == nil || w.note(e, scope, comparison{}) {
 		return
 	}
 	children := e.GetListExpr().GetElements()
@@ -70,15 +78,20 @@ func (w *walker) walk(e *exprpb.Expr, scope bindings) {
 }
 
 func (w *walker) call(call *exprpb.Expr_Call, scope bindings) {
-	w.walk(call.GetTarget(), scope)
 	args := call.GetArgs()
+	if call.GetFunction() != "includes" || !w.note(call.GetTarget(), scope, comparison{celTypes[w.typeOf(args[0].GetId())], true}) {
+		w.walk(call.GetTarget(), scope)
+	}
 	for i, arg := range args {
 		var other string
+		var byItem bool
 		switch call.GetFunction() {
 		case "_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_":
 			other = w.typeOf(args[1-i].GetId())
 		case "@in":
-			if element, isList := strings.CutPrefix(w.typeOf(args[1].GetId()), "list("); isList && i == 0 {
+			if i == 1 {
+				other, byItem = w.typeOf(args[0].GetId()), true
+			} else if element, isList := strings.CutPrefix(w.typeOf(args[1].GetId()), "list("); isList {
 				other = strings.TrimSuffix(element, ")")
 			}
 			// "name" in a domain asks what has() does.
@@ -88,7 +101,7 @@ func (w *walker) call(call *exprpb.Expr_Call, scope bindings) {
 		case "quantity", "isQuantity":
 			w.err = cmp.Or(w.err, CheckExponent(arg.GetConstExpr().GetStringValue()))
 		}
-		if !w.note(arg, scope, celTypes[other]) {
+		if !w.note(arg, scope, comparison{celTypes[other], byItem}) {
 			w.walk(arg, scope)
 		}
 	}
@@ -107,15 +120,15 @@ func (w *walker) comprehension(loop *exprpb.Expr_Comprehension, scope bindings) 
 }
 
 // note records an expression if it is a read.
-func (w *walker) note(e *exprpb.Expr, scope bindings, comparedWith valueType) bool {
+func (w *walker) note(e *exprpb.Expr, scope bindings, use comparison) bool {
 	path, optional := scope.path(e)
 	if len(path) != 4 || path[1] != attributes && path[1] != capacity {
 		return false
 	}
 	if e.GetSelectExpr().GetTestOnly() { // It is the answer of has() that is compared.
-		comparedWith = ""
+		use = comparison{}
 	}
-	w.reads = append(w.reads, read{key{path[1], path[2], path[3]}, optional, comparedWith})
+	w.reads = append(w.reads, read{key{path[1], path[2], path[3]}, optional, use})
 	return true
 }
 

@@ -39,8 +39,13 @@ const (
 	stringType   valueType = "a string"
 	versionType  valueType = "a version"
 	quantityType valueType = "a quantity"
-	listType     valueType = "a list"
+	intsType     valueType = "a list of ints"
+	boolsType    valueType = "a list of bools"
+	stringsType  valueType = "a list of strings"
+	versionsType valueType = "a list of versions"
 )
+
+var itemTypes = map[valueType]valueType{intsType: intType, boolsType: boolType, stringsType: stringType, versionsType: versionType}
 
 func typeOf(attribute resourceapi.DeviceAttribute) valueType {
 	switch {
@@ -52,12 +57,21 @@ func typeOf(attribute resourceapi.DeviceAttribute) valueType {
 		return stringType
 	case attribute.VersionValue != nil:
 		return versionType
+	case attribute.IntValues != nil:
+		return intsType
+	case attribute.BoolValues != nil:
+		return boolsType
+	case attribute.VersionValues != nil:
+		return versionsType
 	}
-	return listType
+	return stringsType
 }
 
 // suits reports whether a value of some type can equal what it is compared with.
 func (r read) suits(t valueType) bool {
+	if r.byItem {
+		t = cmp.Or(itemTypes[t], t)
+	}
 	return r.comparedWith == "" || r.comparedWith == t || r.comparedWith == doubleType && t == intType
 }
 
