@@ -116,7 +116,7 @@ func TestTheMessageOfManyInvalidPoolsIsBounded(t *testing.T) {
 			assert.LessOrEqual(w, len(err.Error()), 16<<10, call)
 			assert.Contains(w, err.Error(), `pool "p0" is invalid`, call)
 		}
-		assert.Regexp(w, `\nand 9\d more errors$`, submitted.Error())
+		assert.Regexp(w, `\nand at least 9\d more$`, submitted.Error())
 
 		var joined interface{ Unwrap() []error }
 		require.ErrorAs(w, submitted, &joined)

@@ -22,17 +22,16 @@ func JoinPools(errs ...error) error {
 type poolErrors struct{ errs []error }
 
 func (e *poolErrors) Error() string {
-	var lines []string
-	size := 0
+	var text strings.Builder
 	for i, err := range e.errs {
-		line := err.Error()
-		if size += len(line) + 1; i > 0 && size > maxJoinedBytes {
-			lines = append(lines, fmt.Sprintf("and %d more errors", len(e.errs)-i))
-			break
+		for line := range strings.Lines(err.Error() + "\n") {
+			if text.Len() > 0 && text.Len()+len(line) > maxJoinedBytes {
+				return fmt.Sprintf("%sand at least %d more", text.String(), len(e.errs)-i)
+			}
+			text.WriteString(line)
 		}
-		lines = append(lines, line)
 	}
-	return strings.Join(lines, "\n")
+	return strings.TrimSuffix(text.String(), "\n")
 }
 
 func (e *poolErrors) Unwrap() []error { return e.errs }
