@@ -76,10 +76,14 @@ func (r read) suits(t valueType) bool {
 }
 
 func (r read) describe(t valueType) string {
-	if r.suits(t) {
+	switch item, isList := itemTypes[t]; {
+	case r.suits(t):
 		return fmt.Sprintf("%s is %s", r.id, t)
+	case r.byItem && isList:
+		return fmt.Sprintf("each item of %s is %s, compared with %s", r.id, item, r.comparedWith)
+	default:
+		return fmt.Sprintf("%s is %s, compared with %s", r.id, t, r.comparedWith)
 	}
-	return fmt.Sprintf("%s is %s, compared with %s", r.id, t, r.comparedWith)
 }
 
 // shape is the names and types of a device's attributes and capacities. It is
