@@ -69,6 +69,9 @@ func (c *Controller) endTurn(name string, result reconcile.Result, problems []st
 	if result.Advanced || result.Final && !result.Next.Backoff {
 		c.queue.ResetBackoff(name)
 	}
+	if _, connection := c.env.Server.Knowledge(); result.ServerBound && connection != result.Connection {
+		result.Next = workqueue.Now() // The watch came back before the board knew that this pool cares.
+	}
 	c.scheduleLocked(name, result.Next)
 	if result.Gone && after == status.Published && c.desired.Forget(name, result.Revision) {
 		c.board.Forget(name)

@@ -26,10 +26,10 @@ func (c *Client) ProbeLayout(ctx context.Context, render Render) (feature.Knowle
 	}`), &inline))
 
 	layout := feature.Apart
-	answers, err := c.probe(ctx, body.Spec{Devices: inline.Devices}, render)
+	answers, err := c.probe(ctx, body.Encode(body.Spec{Devices: inline.Devices}), render)
 	if apierrors.IsInvalid(err) {
 		layout = feature.Inline
-		answers, err = c.probe(ctx, inline, render)
+		answers, err = c.probe(ctx, body.Encode(inline), render)
 	}
 	if err != nil {
 		return feature.Knowledge{}, fmt.Errorf("find out whether the server stores shared counters: %w", err)
@@ -38,24 +38,22 @@ func (c *Client) ProbeLayout(ctx context.Context, render Render) (feature.Knowle
 	return answers, nil
 }
 
-// ProbeTaints finds out by a dry run whether the server keeps the taints of a new slice.
-func (c *Client) ProbeTaints(ctx context.Context, render Render) (feature.Knowledge, error) {
-	device := resourceapi.Device{Name: "probe", Taints: []resourceapi.DeviceTaint{{Key: "probe", Effect: resourceapi.DeviceTaintEffectNoSchedule}}}
-	answers, err := c.probe(ctx, body.Spec{Devices: []resourceapi.Device{device}}, render)
-	if err != nil {
-		return feature.Knowledge{}, fmt.Errorf("find out whether the server stores taints: %w", err)
+// ProbeGates finds out by a dry run which gated fields of some content the server keeps in a new slice.
+func (c *Client) ProbeGates(ctx context.Context, content body.Body, render Render) (feature.Knowledge, error) {
+	answers, err := c.probe(ctx, content, render)
+	if off := BlamedGates(err, content); off != 0 {
+		return feature.Knowledge{Current: off, Dropped: off}, nil
 	}
-	return answers, nil
+	return answers, err
 }
 
-func (c *Client) probe(ctx context.Context, spec body.Spec, render Render) (feature.Knowledge, error) {
+func (c *Client) probe(ctx context.Context, sent body.Body, render Render) (feature.Knowledge, error) {
 	release, err := c.Acquire(ctx, false)
 	if err != nil {
 		return feature.Knowledge{}, err
 	}
 	defer release()
 
-	sent := body.Encode(spec)
 	slice := render(sent)
 	slice.Name += "-probe"
 	stored, err := c.Create(ctx, slice, true)

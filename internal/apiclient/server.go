@@ -2,17 +2,19 @@ package apiclient
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 )
 
-const (
-	// answerLifetime bounds how long a mixed control plane can mislead us.
-	answerLifetime = 5 * time.Minute
-	maxAskWait     = time.Second
-)
+// answerLifetime bounds how long a mixed control plane can mislead us.
+const answerLifetime = 5 * time.Minute
+
+var questionBackoff = wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.1, Steps: math.MaxInt, Cap: 10 * time.Minute}
 
 // Server holds what any pool has learnt about the server.
 type Server struct {
@@ -25,18 +27,21 @@ type Server struct {
 	// connection counts the times that the watch has come back.
 	connection   uint64
 	disconnected bool
+	// postponedUntil is zero unless a question has failed on this connection.
+	postponedUntil time.Time
+	backoff        wait.Backoff
 }
 
 // NewServer returns one that knows nothing.
 func NewServer() *Server { return &Server{asking: make(chan struct{}, 1)} }
 
 // Ask waits until no other pool is asking about feature gates, as its answer may
-// do for all. A question that takes too long is not waited for.
-func (s *Server) Ask(ctx context.Context) (done func()) {
+// do for all, or until patience runs out.
+func (s *Server) Ask(ctx context.Context, patience time.Duration) (done func()) {
 	select {
 	case s.asking <- struct{}{}:
 		return func() { <-s.asking }
-	case <-time.After(maxAskWait):
+	case <-time.After(patience):
 	case <-ctx.Done():
 	}
 	return func() {}
@@ -64,6 +69,27 @@ func (s *Server) Learn(answers feature.Knowledge, connection uint64) {
 	s.knowledge = s.knowledge.With(answers)
 }
 
+// Postpone puts off the questions that can wait, for all pools, as one has
+// failed. It reports whether that is the first on this connection.
+func (s *Server) Postpone(err error) (first bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first = s.postponedUntil.IsZero(); first {
+		s.backoff = questionBackoff
+	}
+	if now := time.Now(); !now.Before(s.postponedUntil) {
+		s.postponedUntil = now.Add(max(s.backoff.Step(), RetryAfter(err)))
+	}
+	return first
+}
+
+// PostponedUntil returns when such questions may be asked again.
+func (s *Server) PostponedUntil() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.postponedUntil
+}
+
 // Disconnected reports whether the watch is down.
 func (s *Server) Disconnected() bool {
 	s.mu.Lock()
@@ -85,6 +111,7 @@ func (s *Server) SetConnected(connected bool) {
 	if s.knowledge, s.disconnected = s.knowledge.Outdated(), !connected; connected {
 		s.connection++
 	}
+	s.knowledge.Confirmed, s.postponedUntil = 0, time.Time{}
 }
 
 func (s *Server) expire() {

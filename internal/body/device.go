@@ -7,6 +7,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 )
@@ -24,6 +25,7 @@ type Device struct {
 
 type traits struct {
 	features    feature.Set
+	bindsAtOnce bool
 	counterSets []string
 	consumed    int
 	taints      []resourceapi.DeviceTaint
@@ -97,6 +99,7 @@ func traitsOf(device *resourceapi.Device, taintBytes int) *traits {
 		return nil
 	}
 	t := &traits{features: features, taintBytes: taintBytes}
+	t.bindsAtOnce = ptr.Deref(device.BindsToNode, false) && len(device.BindingConditions) == 0
 	for _, taint := range device.Taints {
 		t.taints = append(t.taints, *taint.DeepCopy())
 	}
@@ -139,6 +142,9 @@ func (d Device) Consumed() int { return d.has().consumed }
 
 // IsPartition reports whether the device consumes counters.
 func (d Device) IsPartition() bool { return len(d.CounterSets()) > 0 }
+
+// BindsAtOnce reports whether the device binds to a node and has no binding conditions.
+func (d Device) BindsAtOnce() bool { return d.has().bindsAtOnce }
 
 // Taints returns the taints. The caller must not change them.
 func (d Device) Taints() []resourceapi.DeviceTaint { return d.has().taints }

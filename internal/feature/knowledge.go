@@ -7,6 +7,8 @@ type Knowledge struct {
 	Current Set
 	// Dropped holds the gates that were off at the last answer, however old.
 	Dropped Set
+	// Confirmed holds the gates that were on at the last answer, if the watch has not broken since.
+	Confirmed Set
 	// Layout is where counter sets go.
 	Layout Layout
 	// WasInline is set if that was Inline at the last answer, however old.
@@ -31,6 +33,7 @@ func (k Knowledge) Off() Set { return k.Dropped & k.Current }
 // With returns the knowledge after newer answers.
 func (k Knowledge) With(newer Knowledge) Knowledge {
 	k.Current, k.Dropped = k.Current|newer.Current, k.Dropped&^newer.Current|newer.Off()
+	k.Confirmed = (k.Confirmed | newer.Current) &^ k.Dropped
 	if newer.Layout != UnknownLayout {
 		k.Layout, k.WasInline = newer.Layout, newer.Layout == Inline
 	}
@@ -38,7 +41,9 @@ func (k Knowledge) With(newer Knowledge) Knowledge {
 }
 
 // Outdated returns what is left once the server may have changed.
-func (k Knowledge) Outdated() Knowledge { return Knowledge{Dropped: k.Dropped, WasInline: k.WasInline} }
+func (k Knowledge) Outdated() Knowledge {
+	return Knowledge{Dropped: k.Dropped, Confirmed: k.Confirmed, WasInline: k.WasInline}
+}
 
 // FromReply returns what one write shows, given the gates that are used by the
 // slice that it replaced, by the one sent and by the one stored. A server keeps

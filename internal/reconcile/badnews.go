@@ -66,7 +66,8 @@ func (p *pass) carries(g goal, n news) bool {
 	case len(g.Bodies) == 0:
 		return true // The first write takes the whole pool off offer.
 	}
-	if len(p.dryRuns(g.plan)) > 0 || len(p.featureProbes(g)) > 0 || !p.ownerChecked && slices.ContainsFunc(g.plan.Steps(), p.setsOwner) {
+	if len(p.dryRuns(g.plan)) > 0 || len(p.featureProbes(g)) > 0 || p.mustConfirm(g) ||
+		!p.ownerChecked && slices.ContainsFunc(g.plan.Steps(), p.setsOwner) {
 		return false
 	}
 	delivered := 0

@@ -2,22 +2,30 @@ package reconcile
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/apply"
 	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/fault"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/target"
 )
 
+const (
+	// maxAskWait is how long a pool that cannot go on without an answer waits for another's question.
+	maxAskWait = time.Second
+	// confirmTimeout keeps a question that can wait from holding up a pool, or its bad news.
+	confirmTimeout = firstGrace
+)
+
 // ask puts a question about feature gates to the server, unless another pool has just got an answer.
-func (p *pass) ask(ctx context.Context, question func() *Result) *Result {
-	defer p.env.Server.Ask(ctx)()
+func (p *pass) ask(ctx context.Context, patience time.Duration, question func() *Result) *Result {
+	defer p.env.Server.Ask(ctx, patience)()
 	switch shared, connection := p.env.Server.Knowledge(); {
 	case connection != p.connection: // Answers are shared only within one.
 		p.reconsider()
@@ -54,38 +62,61 @@ func (p *pass) sendProbes(ctx context.Context, g goal, probes []plan.Step) *Resu
 	return p.send(ctx, [][]plan.Step{{steps[i]}}, false)
 }
 
-func (p *pass) storesTaints() bool {
-	return slices.ContainsFunc(p.stored.newest, func(s *plan.Slice) bool { return s.Body.Features().Has(feature.Taints) })
+// exposed returns the gates on which the safety of the stored slices depends.
+func (p *pass) exposed() (gates feature.Set) {
+	for _, slice := range p.stored.newest {
+		gates |= target.Exposed(slice.Body)
+	}
+	return gates
 }
 
-// doubtsTaints reports whether the stored taints may have lost their effect. Once
-// their gate is turned off the scheduler ignores them, but a slice that has some
-// keeps them, so no update shows it. Other gates need no such care: the scheduler
-// skips a device whose fields it cannot honour.
-func (p *pass) doubtsTaints() bool {
-	return !p.trustsTaints && !p.server.Current.Has(feature.Taints) && p.storesTaints()
-}
-
-func (p *pass) probeTaints(ctx context.Context) *Result {
-	answers, err := p.env.Client.ProbeTaints(ctx, p.probeRenderer(p.stored.newest[0].Body.Header().NodeSelector))
-	switch apiclient.Classify(err) {
-	case apiclient.Done:
-		p.learn(answers)
-	case apiclient.Refused, apiclient.Denied: // That is no reason to take healthy partitions off offer.
-		p.trustsTaints = true
-	default:
-		return p.retry(err)
+// doubtful returns a stored slice whose fields may have lost their effect, or nil.
+// A slice keeps the fields that it has after their gate is turned off, so no
+// update of it would show that.
+func (p *pass) doubtful(g goal) *plan.Slice {
+	if len(g.Bodies) == 0 || p.env.Server.Disconnected() {
+		return nil
+	}
+	gates := p.exposed()
+	for _, step := range g.plan.Steps() {
+		gates |= target.Exposed(step.Body)
+	}
+	gates &^= p.server.Confirmed | p.server.Current
+	if i := slices.IndexFunc(p.stored.newest, func(s *plan.Slice) bool { return s.Body.Features().Has(gates) }); i >= 0 {
+		return p.stored.newest[i]
 	}
 	return nil
 }
 
-// probeRenderer makes slices with the pool's own selector, as an admission policy may allow no other.
-func (p *pass) probeRenderer(selector *corev1.NodeSelector) apiclient.Render {
-	return func(b body.Body) *resourceapi.ResourceSlice {
-		slice := p.renderer(p.ownerReference()).Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
-		if slice.Spec.NodeSelector = selector; slice.Spec.NodeName == nil && selector == nil {
-			slice.Spec.AllNodes = new(true)
-		}
-		return slice
+func (p *pass) mustConfirm(g goal) bool {
+	return p.doubtful(g) != nil && !time.Now().Before(p.env.Server.PostponedUntil())
+}
+
+// confirm tries a copy of the doubtful slice as a new one. Without an answer the
+// pool goes on as if nothing had changed, which is by far the most likely.
+func (p *pass) confirm(ctx context.Context, g goal) *Result {
+	if p.mustMakeWay() {
+		return new(p.makeWay())
 	}
+	limited, cancel := context.WithTimeout(ctx, confirmTimeout)
+	defer cancel()
+	return p.ask(ctx, confirmTimeout+maxAskWait, func() *Result {
+		slice := p.doubtful(g)
+		if slice == nil || time.Now().Before(p.env.Server.PostponedUntil()) {
+			return nil
+		}
+		known := p.server.Current
+		answers, err := p.env.Client.ProbeGates(limited, slice.Body.Without(target.Unsent(p.server.Off())), p.renderProbe)
+		if p.learn(answers); p.server.Current != known || ctx.Err() != nil {
+			return nil
+		}
+		if first := p.env.Server.Postpone(err); first && err != nil {
+			p.notice = fault.Failed{Err: fmt.Errorf("find out by a dry run whether feature gates are still on: %w", err)}
+		}
+		return nil
+	})
+}
+
+func (p *pass) renderProbe(b body.Body) *resourceapi.ResourceSlice {
+	return p.renderer(p.ownerReference()).Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
 }

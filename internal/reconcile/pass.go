@@ -126,14 +126,12 @@ func (p *pass) step(ctx context.Context) *Result {
 		return prerequisite(ctx)
 	case len(fences) > 0:
 		return p.send(ctx, [][]plan.Step{fences}, false)
-	case !g.plan.Empty():
-		return p.pursue(ctx, g, news)
-	case !p.doubtsTaints():
+	case !carried && p.mustConfirm(g):
+		return p.confirm(ctx, g)
+	case g.plan.Empty():
 		return p.conclude(g)
-	case p.mustMakeWay():
-		return new(p.makeWay())
 	default:
-		return p.ask(ctx, func() *Result { return p.probeTaints(ctx) })
+		return p.pursue(ctx, g, news)
 	}
 }
 
@@ -152,7 +150,7 @@ func (p *pass) pursue(ctx context.Context, g goal, news news) *Result {
 		return p.checkOwner(ctx)
 	}
 	if probes := p.featureProbes(g); len(probes) > 0 {
-		return p.ask(ctx, func() *Result { return p.sendProbes(ctx, g, probes) })
+		return p.ask(ctx, maxAskWait, func() *Result { return p.sendProbes(ctx, g, probes) })
 	}
 	if dryRuns := p.dryRuns(g.plan); len(dryRuns) > 0 && !news.pending {
 		return p.sendDryRuns(ctx, g.plan, dryRuns)
@@ -176,7 +174,7 @@ func (p *pass) reconsider() {
 			p.rivalry.achieved = false
 		}
 	}
-	p.connection, p.trustsTaints = connection, p.trustsTaints && !reconnected
+	p.connection = connection
 }
 
 // learn adds to what is known about the server, for this pass and for all pools.

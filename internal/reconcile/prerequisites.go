@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
@@ -57,7 +58,15 @@ func (p *pass) doubtsLayout() bool {
 func isInline(b body.Body) bool { return len(b.CounterSets()) > 0 && len(b.Devices()) > 0 }
 
 func (p *pass) probeLayout(ctx context.Context) *Result {
-	answers, err := p.env.Client.ProbeLayout(ctx, p.probeRenderer(p.input.Bodies[0].Header().NodeSelector))
+	// With the inventory's own selector, as an admission policy may allow no other.
+	selector := p.input.Bodies[0].Header().NodeSelector
+	answers, err := p.env.Client.ProbeLayout(ctx, func(b body.Body) *resourceapi.ResourceSlice {
+		slice := p.renderProbe(b)
+		if slice.Spec.NodeSelector = selector; slice.Spec.NodeName == nil && selector == nil {
+			slice.Spec.AllNodes = new(true)
+		}
+		return slice
+	})
 	switch apiclient.Classify(err) {
 	case apiclient.Done:
 		if p.learn(answers); answers.Layout == feature.Inline {

@@ -52,6 +52,8 @@ type Result struct {
 	Latency *time.Duration
 
 	Next workqueue.Next
+	// Connection is that of the server whose answers the pass relied on.
+	Connection uint64
 	// Advanced is set if the pass got somewhere, so that a failure counts as the first.
 	Advanced bool
 	// Gone is set if a removed pool has left nothing to remember.
@@ -79,8 +81,6 @@ type Reconciler struct {
 	// recheckAt is when to ask again about fields that it dropped.
 	connection uint64
 	recheckAt  time.Time
-	// trustsTaints is set once that server need not be asked about stored taints again.
-	trustsTaints bool
 	// submittedAt is the time of the oldest submission without an answer.
 	submittedAt time.Time
 }

@@ -30,7 +30,7 @@ func (p *pass) conclude(g goal) *Result {
 	}
 	p.rivalry.settle(p.intent(g), p.history.highest.Generation)
 	p.pacing.staleRetries = 0
-	serverBound := p.storesTaints() || p.needsLayout() && p.server.Layout == feature.Inline
+	serverBound := p.exposed() != 0 || p.needsLayout() && p.server.Layout == feature.Inline
 	r := &Result{Outcome: status.Outcome{Final: true, Omitted: g.Omitted, ServerBound: serverBound}}
 
 	switch {
@@ -47,6 +47,9 @@ func (p *pass) conclude(g goal) *Result {
 		p.concludeStored(g, r)
 	}
 	r.Next.At = earliest(r.Next.At, p.refusals.retryAt, p.recheckAt)
+	if p.doubtful(g) != nil {
+		r.Next.At = earliest(r.Next.At, p.env.Server.PostponedUntil())
+	}
 	return r
 }
 
@@ -150,10 +153,7 @@ func (p *pass) droppedFields(g goal) (faults []fault.Fault) {
 func (p *pass) complete(r *Result) {
 	r.Revision, r.Version, r.BadNews = p.turn.Revision, p.stored.version, p.badNews
 	r.Incomplete = len(p.stored.newest) > 0 && !plan.Complete(p.stored.newest)
-	r.Notice, r.Advanced = p.notice, p.advanced
-	if p.server.Current.Has(feature.Taints) {
-		p.trustsTaints = !p.server.Dropped.Has(feature.Taints)
-	}
+	r.Notice, r.Advanced, r.Connection = p.notice, p.advanced, p.connection
 	switch {
 	case r.Final && r.State == status.Failed:
 		r.Progress = moves.GaveUp

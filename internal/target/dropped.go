@@ -20,6 +20,21 @@ func Unsent(dropped feature.Set) feature.Set {
 	return dropped & (feature.Harmful | feature.ListAttributes)
 }
 
+// Exposed returns the gates that would make stored content harmful by being
+// turned off. The scheduler skips a slice or a device that needs any other, but
+// it ignores taints and a bare BindsToNode, and on 1.36 a list attribute fails
+// every claim that looks at its device.
+func Exposed(b body.Body) feature.Set {
+	gates := b.Features() & feature.ListAttributes
+	if b.Features().Has(feature.Taints) && slices.ContainsFunc(b.Devices(), body.Device.Blocked) {
+		gates |= feature.Taints
+	}
+	if b.Features().Has(feature.BindingConditions) && slices.ContainsFunc(b.Devices(), body.Device.BindsAtOnce) {
+		gates |= feature.BindingConditions
+	}
+	return gates
+}
+
 // losses is what the gates that are off do to a pool.
 type losses struct {
 	// gates holds those that the pool needs, and unsafe the devices that each one endangers.

@@ -61,7 +61,7 @@ func TestASickDeviceGoesWhenTaintsAreTurnedOff(t *testing.T) {
 	needsMinor(t, 33, "taints")
 	gates := withoutTaints(t)
 	s := scenarioOn(t, private(t, controlplane.Options{}))
-	central := s.publish(nil, resourceslice.Pool{Slices: []resourceslice.Slice{{Devices: fixture.Sketch("a sick!").Devices}}})
+	central := s.publish(nil, resourceslice.Pool{AllNodes: true, Slices: []resourceslice.Slice{{Devices: fixture.Sketch("a sick!").Devices}}})
 	require.Equal(t, []string{"a", "sick"}, s.names("p"))
 
 	require.NoError(t, s.cp.StopAPIServer())
