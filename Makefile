@@ -1,6 +1,7 @@
 BIN := $(CURDIR)/bin
 INTEGRATION := test/integration
 MODULES := . examples/driver $(INTEGRATION)
+PACKAGES := $(addsuffix /...,$(abspath $(MODULES)))
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
@@ -48,17 +49,18 @@ soak: $(SERVERS) ## Run the simulation for 1,000,000 states, and the chaos test 
 	GOGC=400 go -C $(INTEGRATION) test -count=1 -timeout=2h -v ./simulation -states=1000000 -seed=$(or $(SEED),1)
 	go -C $(INTEGRATION) test -count=1 -timeout=2h -v -run '^TestChaos$$' . -chaos.writes=100000 -chaos.seed=$(or $(SEED),1)
 
-compat: ## Build and unit-test the library against k8s.io v0.36, v0.37 and v0.38.
+compat: ## Build and unit-test the library against k8s.io v0.37 and v0.38.
 	hack/compat.sh
 
 bench: $(SERVERS) ## Measure this library beside upstream. BENCH_FLAGS=-h lists the options.
 	@go -C $(INTEGRATION) build -o $(BIN)/bench ./cmd/bench
 	@$(BIN)/bench $(BENCH_FLAGS)
 
+# In one workspace the modules share their dependencies, which are then analysed only once.
 lint: $(BIN)/$(notdir $(GOLANGCI_LINT)) $(BIN)/$(notdir $(ACTIONLINT)) ## Build, vet and lint all code, and the workflow.
-	set -e; for module in $(MODULES); do \
-		(cd $$module && go mod tidy -diff && go build -o /dev/null ./... && go vet ./... && $(BIN)/golangci-lint run --config $(CURDIR)/.golangci.yaml); \
-	done
+	set -e; for module in $(MODULES); do go -C $$module mod tidy -diff; done
+	set -e; export GOWORK=$(BIN)/go.work; rm -f $$GOWORK; go work init $(abspath $(MODULES)); \
+		go build $(PACKAGES); go vet $(PACKAGES); $(BIN)/golangci-lint run $(PACKAGES)
 	$(BIN)/actionlint
 
 apidiff: $(BIN)/$(notdir $(APIDIFF)) ## Compare the exported API with the commit BASE.

@@ -8,6 +8,8 @@ apidiff=$PWD/bin/apidiff
 module=$(go list -m)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+# As in the unit tests, so that the dependencies are compiled once for both.
+export GOFLAGS="${GOFLAGS:-} -race"
 
 mkdir "$scratch/base"
 git archive "$base" | tar -x -C "$scratch/base"

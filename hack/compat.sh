@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds and unit-tests the library against each supported release of the k8s.io
-# modules, on a copy of go.mod.
+# modules that is newer than its own, on a copy of go.mod.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -19,7 +19,5 @@ check() (
 	go test -v -run '^TestEveryFieldOfSliceIsPublished$' ./resourceslice | grep -e '--- PASS: .*/'
 )
 
-current=$(go env GOTOOLCHAIN)
-check v0.36.0 "$current"
-check v0.37.3 "$current"
+check v0.37.3 "$(go env GOTOOLCHAIN)"
 check v0.38.0 go1.27.3
