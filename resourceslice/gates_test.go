@@ -196,7 +196,7 @@ func TestPoolsGoOnWhileTheServerWillNotSayWhetherTaintsAreOn(t *testing.T) {
 				})
 
 				c := w.start(resourceslice.Options{Resources: set(pools)})
-				w.pass(5 * time.Second)
+				w.pass(11 * time.Second)
 				require.NoError(w, c.Ready(nil))
 				require.NoError(w, c.UpdatePool("p0", sketch("a!")))
 				w.pass(4 * time.Second)
@@ -231,5 +231,106 @@ func TestAGateThatGoesWhileTheFirstTaintIsWrittenIsNoticed(t *testing.T) {
 		require.NoError(w, c.SetDeviceTaint("p", "a", fixture.Unhealthy))
 		w.pass(time.Minute)
 		assert.Len(w, w.takeDryRuns(), 1)
+	})
+}
+
+func TestACardIsNotOfferedOverAHalfInUseOnceCountersAreTurnedOff(t *testing.T) {
+	for name, test := range map[string]struct {
+		version string
+		newPool bool
+	}{
+		"unnoticed":             {version: "1.36"},
+		"noticed by a new pool": {version: "1.36", newPool: true},
+		"without taints":        {version: "1.34"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				gate := func(on bool) map[string]bool { return map[string]bool{"DRAPartitionableDevices": on} }
+				cluster := slicetest.New(t, slicetest.Options{Version: test.version, FeatureGates: gate(true)})
+				c := startOn(t, cluster, nil)
+				submit := func(pool, words string) {
+					spec := fixture.Sketch(words)
+					require.NoError(t, c.UpdateInventory(pool, resourceslice.Inventory{Devices: spec.Devices, SharedCounters: spec.SharedCounters, AllNodes: true}))
+					time.Sleep(time.Hour)
+				}
+				const card = "S whole:SS left:S right:S sick!"
+				submit("p", card)
+				cluster.Node().Use("left")
+
+				cluster.Upgrade(test.version, gate(false))
+				time.Sleep(time.Minute)
+				if test.newPool {
+					spec := fixture.Sketch("T other:T")
+					require.NoError(t, c.UpdateInventory("q", resourceslice.Inventory{Devices: spec.Devices, SharedCounters: spec.SharedCounters, AllNodes: true}))
+					time.Sleep(time.Minute)
+				}
+				for _, words := range []string{card + " new", card, "S whole:SS left:S right:S", card} {
+					submit("p", words)
+					assert.NotContains(t, cluster.Node().Offered(), "p/whole")
+					c.Stop()
+					c = startOn(t, cluster, nil)
+				}
+
+				cluster.Upgrade(test.version, gate(true))
+				submit("p", card)
+				assert.True(t, cluster.Node().CanAllocate("right"))
+				assert.False(t, cluster.Node().CanAllocate("whole"))
+				for _, slice := range cluster.Slices() {
+					assert.Empty(t, slice.Annotations)
+				}
+			})
+		})
+	}
+}
+
+func TestATaintDoesNotWaitForTheQuestionAboutItsGate(t *testing.T) {
+	simulate(t, func(w *world) {
+		pool := sketch("a! b")
+		pool.Slices[0].Devices[0].Taints[0].Effect = resourceapi.DeviceTaintEffectNone
+		w.publish(pool).Stop()
+		c := w.publish(pool)
+
+		require.NoError(w, c.SetDeviceTaint("p", "b", fixture.Unhealthy))
+		synctest.Wait()
+		requests := w.TakeRequests()
+		require.Len(w, requests, 2)
+		assert.Equal(w, []bool{false, true}, []bool{requests[0].DryRun, requests[1].DryRun})
+	})
+}
+
+func TestASlowServerCanSayThatTaintsAreOff(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(sketch("a! b"))
+		w.SetRules(taintsOff{})
+		w.Admit(func(r memserver.Request) error {
+			select {
+			case <-time.After(5 * time.Second):
+				return nil
+			case <-r.Cancelled():
+				return errBroken
+			}
+		})
+		w.BreakWatches()
+		w.pass(time.Minute)
+		assert.Equal(w, []string{"b"}, w.names("p"))
+	})
+}
+
+func TestAnUpgradeOfTaintedPartitionsIsNoError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gates := map[string]bool{"DRADeviceTaints": true, "DRAPartitionableDevices": true}
+		cluster := slicetest.New(t, slicetest.Options{Version: "1.34", FeatureGates: gates})
+		c, err := resourceslice.StartController(t.Context(), resourceslice.Options{
+			DriverName: driver, KubeClient: cluster.Client(), ErrorHandler: func(_ context.Context, err error, _ string) { assert.NoError(t, err) },
+		})
+		require.NoError(t, err)
+		defer c.Stop()
+		spec := fixture.Sketch("S left:S! right:S")
+		require.NoError(t, c.UpdateInventory("p", resourceslice.Inventory{Devices: spec.Devices, SharedCounters: spec.SharedCounters, AllNodes: true}))
+		cluster.Node().WaitForOffer("right")
+
+		cluster.Upgrade("1.35", gates)
+		time.Sleep(time.Hour)
+		assert.Len(t, cluster.Slices(), 2)
 	})
 }

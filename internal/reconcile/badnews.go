@@ -20,8 +20,9 @@ type news struct {
 	plan plan.Plan
 	// slices names the slices that it is about.
 	slices sets.Set[string]
-	// reserved is that of its target.
-	reserved sets.Set[string]
+	// reserved and countersLost are those of its target.
+	reserved     sets.Set[string]
+	countersLost bool
 }
 
 // news works out the bad news for the stored slices. Unless it is the last
@@ -45,7 +46,8 @@ func (p *pass) news(lastResort bool) (n news) {
 		return writes
 	})
 
-	n.pending, n.slices, n.reserved = n.pending || !writes.Empty(), sets.New[string](), t.Reserved
+	n.pending, n.slices = n.pending || !writes.Empty(), sets.New[string]()
+	n.reserved, n.countersLost = t.Reserved, t.CountersLost
 	for _, step := range writes.Steps() {
 		if !step.Body.Identical(step.Old.Body) {
 			n.slices.Insert(step.Old.Meta.Name)
@@ -85,7 +87,7 @@ func (p *pass) sendNews(ctx context.Context, g goal, n news) *Result {
 	}
 	klog.FromContext(ctx).V(2).Info("Updating pool", "reason", "devices have to go off offer", "writes", len(n.plan.Steps()), "generation", n.plan.Revision.Generation)
 	p.history.noteDetour(n.plan)
-	p.history.reserved = n.reserved
+	p.history.reserved, p.countersLost = n.reserved, n.countersLost
 	// Without an owner to render, references stay as they are.
 	return p.sendAs(ctx, p.renderer(nil), n.plan.Stages, false)
 }

@@ -19,8 +19,8 @@ import (
 const (
 	// maxAskWait is how long a pool that cannot go on without an answer waits for another's question.
 	maxAskWait = time.Second
-	// confirmTimeout keeps a question that can wait from holding up a pool, or its bad news.
-	confirmTimeout = firstGrace
+	// confirmTimeout keeps a question that can wait from holding up a pool for long.
+	confirmTimeout = 10 * time.Second
 )
 
 // ask puts a question about feature gates to the server, unless another pool has just got an answer.
@@ -70,43 +70,43 @@ func (p *pass) exposed() (gates feature.Set) {
 	return gates
 }
 
-// doubtful returns a stored slice whose fields may have lost their effect, or nil.
-// A slice keeps the fields that it has after their gate is turned off, so no
-// update of it would show that.
-func (p *pass) doubtful(g goal) *plan.Slice {
+// unconfirmed returns the gates whose fields in the stored slices may have lost their
+// effect. A slice keeps the fields that it has after their gate is turned off, so
+// no update of it would show that.
+func (p *pass) unconfirmed(g goal) feature.Set {
 	if len(g.Bodies) == 0 || p.env.Server.Disconnected() {
-		return nil
+		return 0
+	}
+	var stored feature.Set
+	for _, slice := range p.stored.newest {
+		stored |= slice.Body.Features()
 	}
 	gates := p.exposed()
 	for _, step := range g.plan.Steps() {
 		gates |= target.Exposed(step.Body)
 	}
-	gates &^= p.server.Confirmed | p.server.Current
-	if i := slices.IndexFunc(p.stored.newest, func(s *plan.Slice) bool { return s.Body.Features().Has(gates) }); i >= 0 {
-		return p.stored.newest[i]
-	}
-	return nil
+	return gates & stored &^ p.server.Confirmed &^ p.server.Current
 }
 
 func (p *pass) mustConfirm(g goal) bool {
-	return p.doubtful(g) != nil && !time.Now().Before(p.env.Server.PostponedUntil())
+	return p.unconfirmed(g) != 0 && !time.Now().Before(p.env.Server.PostponedUntil())
 }
 
-// confirm tries a copy of the doubtful slice as a new one. Without an answer the
-// pool goes on as if nothing had changed, which is by far the most likely.
+// confirm asks about gates in doubt. Without an answer the pool goes on as if
+// nothing had changed, which is by far the most likely.
 func (p *pass) confirm(ctx context.Context, g goal) *Result {
 	if p.mustMakeWay() {
 		return new(p.makeWay())
 	}
-	limited, cancel := context.WithTimeout(ctx, confirmTimeout)
-	defer cancel()
 	return p.ask(ctx, confirmTimeout+maxAskWait, func() *Result {
-		slice := p.doubtful(g)
-		if slice == nil || time.Now().Before(p.env.Server.PostponedUntil()) {
+		gates := p.unconfirmed(g)
+		if gates == 0 || time.Now().Before(p.env.Server.PostponedUntil()) {
 			return nil
 		}
-		known := p.server.Current
-		answers, err := p.env.Client.ProbeGates(limited, slice.Body.Without(target.Unsent(p.server.Off())), p.renderProbe)
+		limited, cancel := context.WithTimeout(ctx, confirmTimeout)
+		defer cancel()
+		known, content := p.server.Current, sample(plan.Bodies(p.stored.newest), gates)
+		answers, err := p.env.Client.ProbeGates(limited, content, p.renderProbe)
 		if p.learn(answers); p.server.Current != known || ctx.Err() != nil {
 			return nil
 		}
@@ -117,6 +117,21 @@ func (p *pass) confirm(ctx context.Context, g goal) *Result {
 	})
 }
 
+// sample returns a slice with one device that needs some of the gates, and no
+// other gate. Any server takes that, and so does a policy that took the original.
+func sample(bodies []body.Body, gates feature.Set) body.Body {
+	for _, b := range bodies {
+		if i := slices.IndexFunc(b.Devices(), func(d body.Device) bool { return d.Features().Has(gates) }); i >= 0 {
+			return b.WithDevices(b.Devices()[i : i+1]).Without(^gates)
+		}
+	}
+	return body.Body{}
+}
+
 func (p *pass) renderProbe(b body.Body) *resourceapi.ResourceSlice {
-	return p.renderer(p.ownerReference()).Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
+	slice := p.renderer(p.ownerReference()).Object(plan.Step{Revision: plan.Revision{Generation: 1, Count: 1}, Body: b})
+	if slice.Spec.NodeName == nil && slice.Spec.NodeSelector == nil {
+		slice.Spec.AllNodes = new(true)
+	}
+	return slice
 }

@@ -163,7 +163,10 @@ func (p *pass) reduce(r target.Request, base target.Base, planFor func([]body.Bo
 }
 
 func (p *pass) request(dropped feature.Set) target.Request {
-	return target.Request{Input: p.input, Devices: p.screened.Devices, Withheld: p.screened.Withheld, Dropped: dropped, Reserved: p.history.reserved}
+	return target.Request{
+		Input: p.input, Devices: p.screened.Devices, Withheld: p.screened.Withheld, Dropped: dropped,
+		Reserved: p.history.reserved, CountersLost: slices.ContainsFunc(p.stored.own, plan.CountersLost),
+	}
 }
 
 // plan returns the writes that make the pool hold some content.

@@ -42,6 +42,8 @@ type pass struct {
 	relevant sets.Set[body.Key]
 	// executed is the intent of the plan that it has carried out.
 	executed intent
+	// countersLost is that of the target which it is writing.
+	countersLost bool
 
 	// These go into the result.
 	badNews, advanced, madeWay, wasRefused bool
@@ -126,7 +128,7 @@ func (p *pass) step(ctx context.Context) *Result {
 		return prerequisite(ctx)
 	case len(fences) > 0:
 		return p.send(ctx, [][]plan.Step{fences}, false)
-	case !carried && p.mustConfirm(g):
+	case (!news.pending || g.plan.Empty()) && p.mustConfirm(g):
 		return p.confirm(ctx, g)
 	case g.plan.Empty():
 		return p.conclude(g)

@@ -61,11 +61,9 @@ func (p *pass) probeLayout(ctx context.Context) *Result {
 	// With the inventory's own selector, as an admission policy may allow no other.
 	selector := p.input.Bodies[0].Header().NodeSelector
 	answers, err := p.env.Client.ProbeLayout(ctx, func(b body.Body) *resourceapi.ResourceSlice {
-		slice := p.renderProbe(b)
-		if slice.Spec.NodeSelector = selector; slice.Spec.NodeName == nil && selector == nil {
-			slice.Spec.AllNodes = new(true)
-		}
-		return slice
+		spec := b.Decode()
+		spec.NodeSelector = selector
+		return p.renderProbe(body.Encode(spec))
 	})
 	switch apiclient.Classify(err) {
 	case apiclient.Done:

@@ -47,7 +47,7 @@ func (p *pass) conclude(g goal) *Result {
 		p.concludeStored(g, r)
 	}
 	r.Next.At = earliest(r.Next.At, p.refusals.retryAt, p.recheckAt)
-	if p.doubtful(g) != nil {
+	if p.unconfirmed(g) != 0 {
 		r.Next.At = earliest(r.Next.At, p.env.Server.PostponedUntil())
 	}
 	return r

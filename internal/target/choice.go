@@ -25,11 +25,16 @@ type choice struct {
 	held sets.Set[string]
 	// invalid holds the devices whose amounts cannot be trusted.
 	invalid map[string]string
+	// countersLost is that of the request.
+	countersLost bool
 }
 
 // make returns the partitions to offer, and those to count as reserved from now on.
 // A newcomer has to be safe whether or not the held ones are in use.
 func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet) (chosen, reserved sets.Set[string]) {
+	if c.countersLost {
+		c.reserved = c.reserved.Union(c.vanished(devices))
+	}
 	chosen, reserved = c.pick(devices, counterSets)
 	if len(c.held) == 0 {
 		return chosen, reserved
@@ -39,6 +44,22 @@ func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet
 	besideHeld, _ := c.pick(devices, counterSets)
 	doubtful := chosen.Difference(besideHeld).Difference(incumbents)
 	return chosen.Difference(doubtful), reserved.Difference(doubtful)
+}
+
+// vanished returns the partitions of those counter sets which have none on offer.
+func (c choice) vanished(devices []body.Device) sets.Set[string] {
+	served, vanished := sets.New[string](), sets.New[string]()
+	for _, device := range devices {
+		if c.offered.Has(device.Name) {
+			served.Insert(device.CounterSets()...)
+		}
+	}
+	for _, device := range devices {
+		if device.IsPartition() && !served.HasAny(device.CounterSets()...) {
+			vanished.Insert(device.Name)
+		}
+	}
+	return vanished
 }
 
 func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet) (chosen, reserved sets.Set[string]) {
@@ -90,8 +111,8 @@ func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet
 }
 
 // newChoice sorts what is or was published by whether the scheduler had its counters.
-func newChoice(reserved sets.Set[string], published []body.Body, invalid map[string]string) choice {
-	c := choice{reserved: reserved.Clone(), offered: sets.New[string](), held: sets.New[string](), invalid: invalid}
+func newChoice(r Request, published []body.Body, invalid map[string]string) choice {
+	c := choice{reserved: r.Reserved.Clone(), offered: sets.New[string](), held: sets.New[string](), invalid: invalid, countersLost: r.CountersLost}
 	for device := range body.AllDevices(published) {
 		switch {
 		case device.IsPartition():

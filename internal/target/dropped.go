@@ -40,8 +40,9 @@ type losses struct {
 	// gates holds those that the pool needs, and unsafe the devices that each one endangers.
 	gates  feature.Set
 	unsafe map[feature.Set][]string
-	// reserved is for [Target].
-	reserved sets.Set[string]
+	// reserved and countersLost are for [Target].
+	reserved     sets.Set[string]
+	countersLost bool
 }
 
 // holdUnsafe holds back the devices that are unsafe without the fields that the
@@ -69,6 +70,7 @@ func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set
 		case feature.PartitionableDevices:
 			var chosen sets.Set[string]
 			chosen, l.reserved = choose().make(devices, counterSets)
+			l.countersLost = !chosen.IsSuperset(l.reserved)
 			unsafe = func(d body.Device) bool { return d.Features().Has(gate) && !chosen.Has(d.Name) }
 		case feature.CompatibilityGroups:
 			unsafe = consumesAny(contestedSets(devices))

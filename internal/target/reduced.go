@@ -82,11 +82,11 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 		}
 	}
 
-	lost := holdUnsafe(sliced, base.Bodies, r.Dropped, func() choice { return newChoice(r.Reserved, base.Bodies, nil) }, h)
+	lost := holdUnsafe(sliced, base.Bodies, r.Dropped, func() choice { return newChoice(r, base.Bodies, nil) }, h)
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
 	passed := gate(sliced, h, canTaint)
 
-	t.Omitted, t.Reserved = passed.omitted, r.Reserved.Union(lost.reserved)
+	t.Omitted, t.Reserved, t.CountersLost = passed.omitted, r.Reserved.Union(lost.reserved), lost.countersLost
 	for i, b := range base.Bodies {
 		if base.Limits[i] == Empty {
 			header := b.Header()

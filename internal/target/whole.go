@@ -53,7 +53,7 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	}
 	sliced := mapDevices(r.Devices, func(device body.Device) body.Device { return withLegalTaints(device, h) })
 
-	lost := holdUnsafe(sliced, r.Input.Bodies, r.Dropped, func() choice { return newChoice(r.Reserved, slices.Concat(s.Stored, s.Usable), invalid) }, h)
+	lost := holdUnsafe(sliced, r.Input.Bodies, r.Dropped, func() choice { return newChoice(r, slices.Concat(s.Stored, s.Usable), invalid) }, h)
 	if len(invalid) > 0 {
 		sliced = [][]body.Device{holdInvalid(r, s, sliced[0], invalid, h)}
 	}
@@ -61,6 +61,7 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 
 	passed := gate(sliced, h, func(int) bool { return !r.Dropped.Has(feature.Taints) })
 	t.Omitted, t.Reserved, t.Faults = passed.omitted, lost.reserved, append(t.Faults, lost.faults(r.Dropped, passed.linked)...)
+	t.CountersLost = lost.countersLost
 	var err error
 	if t.Bodies, err = arrange(r, s, passed.devices); err != nil {
 		return Target{}, fault.Refused{Slice: -1, Err: err}
