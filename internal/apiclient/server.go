@@ -9,12 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/slicekeeper/slicekeeper/internal/feature"
+	"github.com/slicekeeper/slicekeeper/internal/jitter"
 )
 
 // answerLifetime bounds how long a mixed control plane can mislead us.
 const answerLifetime = 5 * time.Minute
 
-var questionBackoff = wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.1, Steps: math.MaxInt, Cap: 10 * time.Minute}
+var questionBackoff = wait.Backoff{Duration: time.Second, Factor: 2, Steps: math.MaxInt, Cap: 10 * time.Minute}
 
 // Server holds what any pool has learnt about the server.
 type Server struct {
@@ -78,7 +79,8 @@ func (s *Server) Postpone(err error) (first bool) {
 		s.backoff = questionBackoff
 	}
 	if now := time.Now(); !now.Before(s.postponedUntil) {
-		s.postponedUntil = now.Add(max(s.backoff.Step(), RetryAfter(err)))
+		pause := s.backoff.Step()
+		s.postponedUntil = now.Add(max(pause+jitter.UpTo(pause/10), RetryAfter(err)))
 	}
 	return first
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/slicekeeper/slicekeeper/internal/jitter"
 )
 
 // maxPause is the longest wait before another list, unless the server asks for more.
@@ -63,11 +65,11 @@ func (s Source) Reflect(ctx context.Context, store cache.ReflectorStore, hooks H
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(max(pauses.Step(), time.Duration(seconds)*time.Second)):
+		case <-time.After(max(jitter.UpTo(pauses.Step()), time.Duration(seconds)*time.Second)):
 		}
 	}
 }
 
 func backoff() wait.Backoff {
-	return wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt32, Cap: maxPause / 2}
+	return wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Steps: math.MaxInt32, Cap: maxPause}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
+	"github.com/slicekeeper/slicekeeper/internal/jitter"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/target"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
@@ -77,7 +78,7 @@ func (r *refusals) addProbe(err error) {
 
 func (r *refusals) learnt() {
 	if r.changes++; r.retryAt.IsZero() {
-		r.retryAt = time.Now().Add(workqueue.Jitter(r.firstPause << min(r.rounds, maxRefusalDoublings)))
+		r.retryAt = time.Now().Add(jitter.UpTo(r.firstPause << min(r.rounds, maxRefusalDoublings)))
 		r.rounds++
 	}
 }
@@ -103,7 +104,7 @@ func (r *refusals) in(p plan.Plan) (faults []fault.Refused) {
 
 // hurry shortens the pause to at most some doublings of what bad news may wait.
 func (r *refusals) hurry(doublings int) {
-	if soon := time.Now().Add(workqueue.Jitter(workqueue.UrgentRetry << min(doublings, 10))); r.retryAt.After(soon) {
+	if soon := time.Now().Add(jitter.UpTo(workqueue.UrgentRetry << min(doublings, 10))); r.retryAt.After(soon) {
 		r.retryAt = soon
 	}
 }

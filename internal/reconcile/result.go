@@ -11,6 +11,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
+	"github.com/slicekeeper/slicekeeper/internal/jitter"
 	"github.com/slicekeeper/slicekeeper/internal/moves"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/status"
@@ -112,7 +113,7 @@ func (p *pass) shareMemory(bodies []body.Body) {
 // planRecheck keeps an earlier date, or a busy pool would never get to it.
 func (p *pass) planRecheck() {
 	if p.recheckAt.IsZero() {
-		p.recheckAt = time.Now().Add(recheckInterval + workqueue.Jitter(time.Minute))
+		p.recheckAt = time.Now().Add(recheckInterval + jitter.UpTo(time.Minute))
 	}
 }
 

@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/slicekeeper/slicekeeper/internal/jitter"
 )
 
 const (
@@ -64,7 +65,7 @@ func (q *Queue) Schedule(pool string, needs Needs, next Next) {
 		q.queue.AddRateLimited(pool)
 	}
 	if next.Backoff && needs.BadNews {
-		q.queue.AddAfter(pool, Jitter(UrgentRetry))
+		q.queue.AddAfter(pool, jitter.UpTo(UrgentRetry))
 	}
 }
 
@@ -96,11 +97,8 @@ func (q *Queue) Run(ctx context.Context, work func(pool string, turn Turn)) {
 	}
 }
 
-// Jitter returns a random duration between half of d and d.
-func Jitter(d time.Duration) time.Duration { return wait.Jitter(d/2, 1) }
-
 type jittered struct {
 	workqueue.TypedRateLimiter[string]
 }
 
-func (j jittered) When(pool string) time.Duration { return Jitter(j.TypedRateLimiter.When(pool)) }
+func (j jittered) When(pool string) time.Duration { return jitter.UpTo(j.TypedRateLimiter.When(pool)) }
