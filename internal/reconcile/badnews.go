@@ -66,7 +66,7 @@ func (p *pass) carries(g goal, n news) bool {
 	case !n.pending || g.plan.Empty() || p.pacing.failed || p.wasRefused:
 		return false
 	case len(g.Bodies) == 0:
-		return true // The first write takes the whole pool off offer.
+		return len(p.stored.own) == len(p.stored.newest) // Older generations would be deleted first.
 	}
 	if len(p.dryRuns(g.plan)) > 0 || len(p.featureProbes(g)) > 0 || p.mustConfirm(g) ||
 		!p.ownerChecked && slices.ContainsFunc(g.plan.Steps(), p.setsOwner) {

@@ -113,8 +113,7 @@ func (p *pass) step(ctx context.Context) *Result {
 		news = p.news(g.frozen || p.pacing.failed)
 	}
 	// A lost write may be about to offer a device that has since become bad news.
-	// Without a watch, it may even have done so unseen.
-	lost := len(fences) > 0 || len(p.writer.Unanswered) > 0 && p.env.Server.Disconnected()
+	lost := len(p.writer.Unanswered) > 0
 	p.badNews = news.pending || p.screened.Unfinished || p.turn.Urgent && lost
 
 	if at := p.pacing.resumeAt(p.badNews); time.Now().Before(at) {
