@@ -6,6 +6,10 @@ import (
 	"strconv"
 	"strings"
 
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
@@ -30,7 +34,8 @@ const (
 	maxInvalidBytes = 2000
 )
 
-// InvalidError lists all that the local checks found wrong with one pool.
+// InvalidError lists all that the local checks found wrong with one pool. As for
+// a slice that the server finds illegal, apierrors.IsInvalid is true of it.
 type InvalidError struct {
 	Pool     string
 	Problems []Problem
@@ -90,6 +95,24 @@ func (e *InvalidError) Unwrap() []error {
 		errs[i] = problem.Err
 	}
 	return errs
+}
+
+// Status implements apierrors.APIStatus. Its causes are the first problems.
+func (e *InvalidError) Status() metav1.Status {
+	status := invalidStatus(e.Error())
+	for _, problem := range e.Problems[:min(len(e.Problems), maxListed)] {
+		status.Details.Causes = append(status.Details.Causes, metav1.StatusCause{
+			Type: metav1.CauseType(problem.Err.Type), Field: problem.Err.Field, Message: problem.Err.ErrorBody(),
+		})
+	}
+	return status
+}
+
+// invalidStatus is what the server answers for an illegal slice.
+func invalidStatus(message string) metav1.Status {
+	status := apierrors.NewInvalid(schema.GroupKind{Group: resourceapi.GroupName, Kind: "ResourceSlice"}, "", nil).Status()
+	status.Message = message
+	return status
 }
 
 func invalidPool(pool string, err *field.Error) *InvalidError {

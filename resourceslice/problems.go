@@ -21,6 +21,10 @@ func poolProblem(pool string, f fault.Fault, final bool) status.Problem {
 	case fault.Invalid:
 		return problemOf(invalidError(pool, f.Problems))
 	case fault.Refused:
+		if len(f.Devices) > 0 && apierrors.ReasonForError(f.Err) == "" {
+			// For a device that SkipInvalid leaves out, only its part of the answer is kept.
+			f.Err = &apierrors.StatusError{ErrStatus: invalidStatus(f.Err.Error())}
+		}
 		err := &RefusedError{Pool: pool, Slice: f.Slice, Devices: f.Devices, Err: f.Err}
 		return status.Problem{Kind: fmt.Sprint("refused", f.Slice, f.Devices, apierrors.ReasonForError(f.Err)), Err: err}
 	case fault.Failed:
