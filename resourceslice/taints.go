@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/input"
 	"github.com/slicekeeper/slicekeeper/internal/validate"
 )
 
@@ -17,15 +18,16 @@ import (
 // undo a health check. It goes with [Controller.ClearDeviceTaint], with the
 // device, or with the process.
 func (c *Controller) SetDeviceTaint(pool, device string, taint resourceapi.DeviceTaint) error {
-	invalid := &InvalidError{Pool: pool}
+	key, invalid := taint.Key, &InvalidError{Pool: pool}
+	taint = input.Clip(taint)
 	for _, err := range validate.Taint(taint, field.NewPath("taint")) {
 		invalid.Problems = append(invalid.Problems, Problem{Slice: -1, Device: device, Err: err})
 	}
 	if len(invalid.Problems) == 0 {
-		return c.editTaint(pool, device, taint.Key, taint.DeepCopy())
+		return c.editTaint(pool, device, key, &taint)
 	}
 	if body.Blocks(taint) {
-		_ = c.editTaint(pool, device, taint.Key, taint.DeepCopy()) // The bad taint is the error to return.
+		_ = c.editTaint(pool, device, key, &taint) // The bad taint is the error to return.
 	}
 	return invalid
 }

@@ -56,10 +56,14 @@ type Input struct {
 // returned, so an unchanged pool costs one encoding and nothing else.
 func (d Draft) Seal(rules validate.Rules, previous *Input) *Input {
 	if err := d.unreadable(); err != nil {
-		if previous != nil && previous.Unread && previous.Problems[0].Err.Error() == err.Error() {
-			return previous
-		}
-		return indexed(&Input{Bodies: previous.Content(), Problems: []validate.Problem{{Slice: -1, Err: err}}, Unread: true})
+		return unread(err, previous)
+	}
+	overlong, err := d.measure()
+	if err != nil {
+		return unread(err, previous)
+	}
+	if len(overlong) > 0 {
+		d.Specs = Clip(d.Specs)
 	}
 
 	specs := d.Specs // The checks get the original, so that errors have the driver's positions.
@@ -89,8 +93,15 @@ func (d Draft) Seal(rules validate.Rules, previous *Input) *Input {
 			return earlier[slice].Devices()[position].Key() == in.Bodies[slice].Devices()[position].Key()
 		}
 	}
-	in.Problems = rules.Changes(d.Pool, d.Specs, !d.Inventory, checked)
+	in.Problems = withUnnoticed(rules.Changes(d.Pool, d.Specs, !d.Inventory, checked), overlong)
 	return indexed(in)
+}
+
+func unread(err *field.Error, previous *Input) *Input {
+	if previous != nil && previous.Unread && previous.Problems[0].Err.Error() == err.Error() {
+		return previous
+	}
+	return indexed(&Input{Bodies: previous.Content(), Problems: []validate.Problem{{Slice: -1, Err: err}}, Unread: true})
 }
 
 func indexed(in *Input) *Input {
