@@ -64,8 +64,8 @@ func Start(ctx context.Context, driver kubeletplugin.DRAPlugin, options resource
 //
 // It fails if it may not list the slices. It waits a second for that answer,
 // during which nothing calls the driver. If the server is unreachable, it
-// returns all the same and catches up later; should the answer then be no, the
-// driver's HandleError gets an error that is not recoverable.
+// returns all the same and catches up later. Once it has returned, it keeps
+// trying whatever the server answers.
 //
 // Options.Owner must be the Node. Its name and UID, the driver's name and the
 // client are passed on to the Helper, and override those in helperOptions.
@@ -86,12 +86,8 @@ func (c Config) Start(ctx context.Context, driver kubeletplugin.DRAPlugin, optio
 		return nil, err
 	}
 	ctx, p.cancel = context.WithCancel(ctx)
-	// Not in p.running, since HandleError may well answer this error with Stop.
-	go func() {
-		if err := p.Start(duty.NewContext(ctx, p.supervisor.duty.run)); err != nil && p.gate.pass(ctx) == nil {
-			driver.HandleError(ctx, err, "The ResourceSlice controller failed")
-		}
-	}()
+	// With a source of duties it retries every failure, so there is no error.
+	go func() { _ = p.Start(duty.NewContext(ctx, p.supervisor.duty.run)) }()
 
 	if err = awaitList(ctx, p.Controller); err == nil {
 		err = c.serve(ctx, p, driver, options, helperOptions)

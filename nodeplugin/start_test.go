@@ -135,17 +135,21 @@ func TestNothingCallsTheDriverWhileStartWaits(t *testing.T) {
 	assert.ErrorContains(t, n.nextError(), "connection refused")
 }
 
-func TestMissingRightsThatShowLateAreFatal(t *testing.T) {
+func TestAPluginThatHasStartedOutlivesADenial(t *testing.T) {
 	n := newNode(t)
 	answer := n.answerLists(errUnreachable)
 	plugin := n.start(nodeplugin.Config{}, "a")
+	require.NoError(t, plugin.UpdateInventory("n", inventory("a")))
+
 	answer.Store(new(error(errForbidden)))
-	err := n.nextError()
-	for errors.Is(err, kubeletplugin.ErrRecoverable) {
-		err = n.nextError()
+	require.True(t, apierrors.IsForbidden(plugin.Wait(t.Context())), "the denial has lasted")
+	assert.Empty(t, ask(plugin.LivenessHandler()))
+
+	answer.Store(nil)
+	n.awaitPublished("a")
+	for len(n.driver.errs) > 0 {
+		assert.ErrorIs(t, n.nextError(), kubeletplugin.ErrRecoverable)
 	}
-	assert.True(t, apierrors.IsForbidden(err))
-	assert.Contains(t, ask(plugin.LivenessHandler()), "forbidden")
 }
 
 func TestTheDriversOwnListenerIsUsed(t *testing.T) {

@@ -127,7 +127,8 @@ func StartController(ctx context.Context, options Options) (*Controller, error) 
 
 // Start runs the controller until ctx ends or Stop is called, and then returns
 // nil. It fails at once if it may not list ResourceSlices or the server has
-// none, and waits for a server that is unreachable. A controller runs only once.
+// none. It waits for a server that is unreachable, and then believes such an
+// answer only once it has lasted for 2 s. A controller runs only once.
 func (c *Controller) Start(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -155,6 +156,7 @@ func (c *Controller) Start(ctx context.Context) error {
 			c.queue.Run(ctx, func(pool string, turn workqueue.Turn) { c.reconcile(ctx, pool, turn) })
 		}
 	})
+	c.watcher.Persistent = duty.Supervised(ctx)
 	err := c.watcher.Run(ctx)
 
 	cancel()

@@ -83,7 +83,7 @@ func (w *Watcher) Start(ctx context.Context) error {
 			}
 		},
 		Failed: func(err error, filled bool) {
-			if !filled && apierrors.IsForbidden(err) {
+			if !filled && apierrors.IsForbidden(err) && follow.IsFirmDenial(err) {
 				cancel(fmt.Errorf("list nodes: %w", err))
 			} else {
 				utilruntime.HandleErrorWithContext(running, err, "Watching nodes failed")

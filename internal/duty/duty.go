@@ -25,6 +25,13 @@ func NewContext(ctx context.Context, source Source) context.Context {
 	return context.WithValue(ctx, key{}, source)
 }
 
+// Supervised reports whether the context has a source. Its plugin then also
+// decides whether a denied list is the end.
+func Supervised(ctx context.Context) bool {
+	source, _ := ctx.Value(key{}).(Source)
+	return source != nil
+}
+
 // FromContext returns the context's source, or one that always publishes.
 func FromContext(ctx context.Context) Source {
 	if source, ok := ctx.Value(key{}).(Source); ok && source != nil {

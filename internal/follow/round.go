@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -25,6 +27,8 @@ const maxGap = 5 * time.Second
 // errors the reflector would try the same watch again.
 var errRoundOver = errors.New("another list is needed")
 
+var errNotOpened = errors.New("the connection broke or timed out before the watch was open")
+
 // round is one list, and the watches that continue it.
 //
 // A restored etcd uses its resource versions a second time. The server accepts a
@@ -38,25 +42,32 @@ type round struct {
 	// patient accepts a first watch that is slow to open. It follows a slowStart,
 	// or a server that is always slow would never be watched.
 	patient, slowStart bool
+	// wary does not announce a watch before it has lived for minLife.
+	wary bool
+	// cancelAnnouncement is for one that is still to come.
+	cancelAnnouncement func()
 
 	// listedAt is the resource version of the list.
 	listedAt string
-	// resuming is set once a watch has been open.
+	// resuming is set once a watch has been open, and openedAt is since when.
 	resuming bool
-	// watchErr is why a watch could not be opened.
-	watchErr error
+	openedAt time.Time
+	// err is why the list failed, or a watch could not be opened.
+	err error
 }
 
 // run returns when the round is over, and reports whether a watch delivered anything.
 func (r *round) run(ctx context.Context, store cache.ReflectorStore) (progressed bool, err error) {
+	r.cancelAnnouncement = func() {}
 	// The reflector logs to this one only that a plain list is unusual, which we chose.
 	logger := klog.FromContext(ctx).V(4)
 	source := plainList{&cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}}
 	reflector := cache.NewReflectorWithOptions(source, r.source.Type, store,
 		cache.ReflectorOptions{Name: "slicekeeper", Logger: &logger, Backoff: new(backoff())})
 	if err = reflector.ListAndWatchWithContext(ctx); errors.Is(err, errRoundOver) {
-		err = r.watchErr
+		err = r.err
 	}
+	r.cancelAnnouncement()
 	return r.resuming && reflector.LastSyncResourceVersion() != r.listedAt, err
 }
 
@@ -64,7 +75,12 @@ func (r *round) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object,
 	if r.hooks.Listing != nil {
 		r.hooks.Listing()
 	}
-	return r.source.List(ctx, r.source.FieldSelector)
+	list, err := r.source.List(ctx, r.source.FieldSelector)
+	if err != nil {
+		r.err = err
+		return nil, errRoundOver
+	}
+	return list, nil
 }
 
 func (r *round) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -77,8 +93,8 @@ func (r *round) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 
 	options.FieldSelector = r.source.FieldSelector
 	w, err := r.source.Watch(ctx, options)
-	if err != nil {
-		r.watchErr = err
+	if err = WatchError(w, err); err != nil {
+		r.err = err
 		return nil, errRoundOver
 	}
 	if gap := time.Since(start); gap > maxGap && (r.resuming || !r.patient) {
@@ -87,11 +103,46 @@ func (r *round) watch(ctx context.Context, options metav1.ListOptions) (watch.In
 		return nil, r.end(ctx, fmt.Errorf("the watch took %s to open", gap))
 	}
 
-	r.resuming = true
-	if r.hooks.Watching != nil {
+	if !r.resuming {
+		r.resuming, r.openedAt = true, time.Now()
+	}
+	r.announce()
+	return w, nil
+}
+
+// WatchError returns why a watch is not open. For an EOF or a timeout, client-go
+// returns an empty watch in place of an error.
+func WatchError(w watch.Interface, err error) error {
+	if err == nil && reflect.TypeOf(w) == reflect.TypeOf(watch.NewEmptyWatch()) {
+		return errNotOpened
+	}
+	return err
+}
+
+// announce tells the hooks that a watch is open.
+func (r *round) announce() {
+	r.cancelAnnouncement()
+	switch {
+	case r.hooks.Watching == nil:
+	case r.wary && time.Since(r.openedAt) < minLife:
+		r.cancelAnnouncement = After(minLife, r.hooks.Watching)
+	default:
 		r.hooks.Watching()
 	}
-	return w, nil
+}
+
+// After is [time.AfterFunc], but stop also waits for a call that has begun.
+func After(delay time.Duration, f func()) (stop func()) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(delay, func() {
+		defer close(done)
+		f()
+	})
+	return sync.OnceFunc(func() {
+		if !timer.Stop() {
+			<-done
+		}
+	})
 }
 
 // end logs a reason that is no failure: the next list shows whether there is one.

@@ -2,6 +2,7 @@ package follow
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
@@ -15,8 +16,16 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/jitter"
 )
 
-// maxPause is the longest wait before another list, unless the server asks for more.
-const maxPause = 30 * time.Second
+const (
+	// maxPause is the longest wait before another list, unless the server asks for more.
+	maxPause = 30 * time.Second
+	// A watch is short if it ends within minLife and without an event.
+	// maxShortWatches of those in a row are a failure.
+	minLife         = time.Second
+	maxShortWatches = 3
+)
+
+var errShortWatches = errors.New("each watch ends as soon as it has opened")
 
 // Source is a set of objects on the API server.
 type Source struct {
@@ -39,22 +48,32 @@ type Hooks struct {
 	// It may be nil.
 	Watching func()
 	// Interrupted is called when it will take another list to go on. It gets the
-	// error of the list or watch that failed, if one did. If it returns an error,
-	// Reflect gives up.
+	// error of the list or watch that failed, if one did; see [IsFirmDenial]. If
+	// it returns an error, Reflect gives up.
 	Interrupted func(error) error
 }
 
 // Reflect keeps a store current, also across a restore of etcd. It returns nil
 // when ctx ends.
 func (s Source) Reflect(ctx context.Context, store cache.ReflectorStore, hooks Hooks) error {
-	pauses, patient := backoff(), false
+	pauses, patient, shortWatches := backoff(), false, 0
+	denied := denials{began: time.Now()}
 	for {
-		r := &round{source: s, hooks: hooks, patient: patient}
+		r := &round{source: s, hooks: hooks, patient: patient, wary: shortWatches >= maxShortWatches}
 		progressed, err := r.run(ctx, store)
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // Whatever failed was cancelled.
 		}
-		if err := hooks.Interrupted(err); err != nil {
+		if r.resuming { // A watch was open.
+			denied = denials{}
+			if shortWatches++; progressed || time.Since(r.openedAt) >= minLife {
+				shortWatches = 0
+			}
+			if err == nil && shortWatches >= maxShortWatches {
+				err = errShortWatches
+			}
+		}
+		if err := hooks.Interrupted(denied.judge(err, time.Now())); err != nil {
 			return err
 		}
 		patient = r.slowStart

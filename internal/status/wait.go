@@ -5,8 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/slicekeeper/slicekeeper/internal/follow"
 )
 
 // waiter is one call of Wait.
@@ -70,7 +71,7 @@ func (b *Board) poll(ctx context.Context, w *waiter) (done bool, err error) {
 	switch {
 	case c.Stopped != nil:
 		return true, c.Stopped
-	case apierrors.IsForbidden(c.Watch):
+	case follow.IsFirmDenial(c.Watch):
 		return true, c.Watch
 	case c.health() != nil:
 		w.pending = nil

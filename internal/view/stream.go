@@ -56,20 +56,20 @@ func (s *stream) watching() {
 
 // interrupted returns an error if there is no point in another list.
 func (s *stream) interrupted(ctx context.Context, err error) error {
-	switch {
-	case s.name != allPools && apierrors.IsBadRequest(err):
+	if s.name != allPools && apierrors.IsBadRequest(err) {
 		return errNoPoolSelector
-	case !s.hasSynced() && hopeless(err):
+	}
+	if err != nil {
+		s.setHealth(s.name, err)
+	}
+	if follow.IsFirmDenial(err) && !s.hasSynced() && !s.Persistent {
 		return err
-	case s.filled:
+	}
+	if s.filled {
 		s.disconnected(ctx)
 		s.started() // The list is enough to publish.
 	}
 	return nil
-}
-
-func hopeless(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)
 }
 
 func (s *stream) list(ctx context.Context, fieldSelector string) (runtime.Object, error) {
@@ -77,7 +77,7 @@ func (s *stream) list(ctx context.Context, fieldSelector string) (runtime.Object
 	list, err := s.client.List(ctx, fieldSelector)
 	answered()
 	if err != nil {
-		return nil, s.failed(ctx, "list", err)
+		return nil, explain("list", err)
 	}
 	return list, nil
 }
@@ -87,8 +87,8 @@ func (s *stream) watch(ctx context.Context, options metav1.ListOptions) (watch.I
 	answered := s.expectAnswer()
 	w, err := s.client.Watch(ctx, options)
 	answered()
-	if err != nil {
-		return nil, s.failed(ctx, "watch", err)
+	if err = follow.WatchError(w, err); err != nil {
+		return nil, explain("watch", err)
 	}
 	return stopHook{w, sync.OnceFunc(func() {
 		if late := time.Since(due); late < 0 || late > answerTimeout {
@@ -100,32 +100,17 @@ func (s *stream) watch(ctx context.Context, options metav1.ListOptions) (watch.I
 // expectAnswer counts the view as out of date unless the returned function is
 // called soon. A request that hangs can take minutes to fail.
 func (s *stream) expectAnswer() (answered func()) {
-	reported := make(chan struct{})
-	timer := time.AfterFunc(answerTimeout, func() {
-		defer close(reported)
+	return follow.After(answerTimeout, func() {
 		if s.hasSynced() {
 			s.setHealth(s.name, errNoAnswer)
 		}
 	})
-	return func() {
-		if !timer.Stop() {
-			<-reported
-		}
-	}
 }
 
 func (s *stream) disconnected(ctx context.Context) {
 	if ctx.Err() == nil && !s.broken.Swap(true) {
 		s.handlers.Connected(false)
 	}
-}
-
-func (s *stream) failed(ctx context.Context, verb string, err error) error {
-	err = explain(verb, err)
-	if ctx.Err() == nil && (s.name == allPools || !apierrors.IsBadRequest(err)) {
-		s.setHealth(s.name, err)
-	}
-	return err
 }
 
 // stopHook tells when the reflector is done with a watch.

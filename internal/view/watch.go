@@ -36,6 +36,9 @@ type Handlers struct {
 
 // Watcher keeps a [View] current.
 type Watcher struct {
+	// Persistent, if it is set before Run, has every failure retried.
+	Persistent bool
+
 	view     *View
 	client   *apiclient.Client
 	handlers Handlers
@@ -57,8 +60,8 @@ func NewWatcher(view *View, client *apiclient.Client, handlers Handlers) *Watche
 
 var errNoPoolSelector = errors.New("the server cannot select slices by pool")
 
-// Run blocks until ctx ends. It fails early if the first list or watch is forbidden or
-// the API is not served. Every later failure is retried.
+// Run blocks until ctx ends. It fails early if the first list or watch is firmly
+// denied. Every later failure is retried.
 func (w *Watcher) Run(ctx context.Context) error {
 	if pools := w.view.scope.Pools(); len(pools) > 0 && len(pools) <= MaxPoolWatches {
 		if err := w.runStreams(ctx, pools); !errors.Is(err, errNoPoolSelector) {

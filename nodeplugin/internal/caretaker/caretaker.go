@@ -19,6 +19,8 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/chans"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/internal/follow"
+	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -169,8 +171,8 @@ func (c *Caretaker) Run(ctx context.Context) {
 		case <-recheck:
 		}
 		recheck = nil
-		if round := c.begin(); round != nil && finish(ctx, round) {
-			recheck = time.After(recheckInterval)
+		if round := c.begin(); round != nil {
+			recheck = finish(ctx, round)
 		}
 		c.end(false)
 	}
@@ -215,15 +217,22 @@ func (c *Caretaker) submitSickLocked() {
 	}
 }
 
-// finish runs a round, and reports whether its pools may still have slices.
-func finish(ctx context.Context, round *resourceslice.Controller) (remain bool) {
+// finish runs a round, and returns when to run another. That is never if its pools have no slices.
+func finish(ctx context.Context, round *resourceslice.Controller) (recheck <-chan time.Time) {
 	go func() { _ = round.Start(ctx) }() // Wait returns the same error.
 	defer round.Stop()
-	remain = errors.Is(round.Wait(ctx), resourceslice.ErrStopped)
+	err := round.Wait(ctx)
+	if follow.IsFirmDenial(err) { // The server may just have started.
+		return time.After(workqueue.UrgentRetry)
+	}
+	remain := errors.Is(err, resourceslice.ErrStopped)
 	for _, pool := range round.Status().Pools {
 		remain = remain || pool.Generation > 0 || pool.DevicesPublished > 0
 	}
-	return remain
+	if !remain {
+		return nil
+	}
+	return time.After(recheckInterval)
 }
 
 func (c *Caretaker) end(forGood bool) {

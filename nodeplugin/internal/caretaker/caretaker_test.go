@@ -153,6 +153,17 @@ func TestItTriesAgainAfterADenial(t *testing.T) {
 	})
 }
 
+func TestItListsAgainSoonAfterADenial(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.listFailure.Store(new(error(apierrors.NewForbidden(resourceapi.Resource("resourceslices"), "", assert.AnError))))
+		w.report("p")
+		require.NoError(t, w.Wait(w.t.Context()))
+		w.listFailure.Store(nil)
+		time.Sleep(4 * time.Second)
+		assert.Equal(t, []string{"p!", "q"}, w.published())
+	})
+}
+
 func TestItLeavesAWipedPoolWipedAndThenRests(t *testing.T) {
 	scenario(t, func(w *world) {
 		w.report("p")

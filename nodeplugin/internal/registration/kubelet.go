@@ -14,12 +14,17 @@ import (
 // version: they do from 1.34 on. If the Node or its version is not to be had, it
 // says no, which leaves the devices on offer. It fails if asking again may help.
 func StaysConnected(nodes corev1client.NodeInterface, name string) func(context.Context) (bool, error) {
+	deniedBefore := false
 	return func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+		// A server that has just started denies everything, so once proves nothing.
+		denied := apierrors.IsForbidden(err)
+		deniedTwice := denied && deniedBefore
+		deniedBefore = denied
 		switch {
-		case apierrors.IsForbidden(err) || apierrors.IsNotFound(err):
+		case deniedTwice || apierrors.IsNotFound(err):
 			return false, nil
 		case err != nil:
 			return false, err

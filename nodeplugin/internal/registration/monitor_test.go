@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
@@ -244,6 +245,19 @@ func TestAnOutageDoesNotExcuseAKubeletForGood(t *testing.T) {
 
 	outage = false
 	assert.ErrorIs(t, i.after(1).Problem, errNotConnected)
+}
+
+func TestOnlyARepeatedDenialExcusesAKubelet(t *testing.T) {
+	client := fake.NewClientset()
+	client.PrependReactor("get", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, nil, apierrors.NewForbidden(corev1.Resource("nodes"), "n", assert.AnError)
+	})
+	staysConnected := StaysConnected(client.CoreV1().Nodes(), "n")
+	_, err := staysConnected(t.Context())
+	require.Error(t, err)
+	stays, err := staysConnected(t.Context())
+	require.NoError(t, err)
+	assert.False(t, stays)
 }
 
 func TestWhichKubeletsStayConnected(t *testing.T) {
