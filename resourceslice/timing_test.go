@@ -83,9 +83,9 @@ func TestRepairsSlowDownWhileTheyAreUndone(t *testing.T) {
 	}{
 		"changed": {
 			damage: func(w *world) { w.edit(0, func(s *resourceapi.ResourceSlice) { s.Spec.Devices = nil }) },
-			want:   []time.Duration{0, 2, 8, 32, 32},
+			want:   []time.Duration{0, 2, 11, 32, 32},
 		},
-		"deleted": {damage: (*world).wipe, want: []time.Duration{0, 0, 0, 2, 8, 32, 32}},
+		"deleted": {damage: (*world).wipe, want: []time.Duration{0, 0, 0, 2, 11, 32, 32}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {

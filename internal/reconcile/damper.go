@@ -60,7 +60,8 @@ func (d *damper) due(fixes []fix) (at time.Time, rival bool) {
 	if excess < 0 {
 		return time.Time{}, false
 	}
-	return d.last.Add(d.limit >> (2 * max(0, 2-excess))), true
+	pauses := []time.Duration{d.limit / 16, d.limit / 3, d.limit}
+	return d.last.Add(pauses[min(excess, len(pauses)-1)]), true
 }
 
 // repaired records that a repair starts now.

@@ -54,15 +54,15 @@ func TestRepairsThatDoNotLastSlowDown(t *testing.T) {
 		repairs [][]fix
 		seconds []time.Duration
 	}{
-		"changes":                        {again(fix{verb: plan.Update}), []time.Duration{0, 1, 4, 16, 16}},
-		"a slice that keeps coming back": {again(fix{plan.Delete, 0}), []time.Duration{0, 1, 4, 16, 16}},
-		"wipes":                          {again(fix{plan.Create, 0}, fix{plan.Create, 1}), []time.Duration{0, 0, 0, 1, 4}},
+		"changes":                        {again(fix{verb: plan.Update}), []time.Duration{0, 3, 16, 48, 48}},
+		"a slice that keeps coming back": {again(fix{plan.Delete, 0}), []time.Duration{0, 3, 16, 48, 48}},
+		"wipes":                          {again(fix{plan.Create, 0}, fix{plan.Create, 1}), []time.Duration{0, 0, 0, 3, 16}},
 		"one wipe, seen in parts":        {each(plan.Create), []time.Duration{0, 0, 0, 0, 0}},
 		"late creates":                   {each(plan.Delete), []time.Duration{0, 0, 0, 0, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				d := damper{limit: 16 * time.Second}
+				d := damper{limit: 48 * time.Second}
 				for i, fixes := range test.repairs {
 					at, rival := d.due(fixes)
 					assert.Equal(t, test.seconds[i]*time.Second, max(0, time.Until(at)), "repair %d", i)
