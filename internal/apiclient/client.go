@@ -7,6 +7,7 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
@@ -37,10 +38,8 @@ type sliceAPI interface {
 type Client struct {
 	api sliceAPI
 	// qps is zero without a rate limit.
-	qps float64
-	// slots bounds the writes and dry runs in flight. The reserved one is for bad
-	// news, which must not wait for requests that hang. It may be nil.
-	slots, reserved chan struct{}
+	qps   float64
+	slots *slots
 
 	writes, dryRuns atomic.Uint64
 }
@@ -68,22 +67,20 @@ func New(clientset kubernetes.Interface, maxWrites int) *Client {
 		c.qps = float64(limiter.QPS())
 		batch = max(1, int(min(c.qps, float64(batch))))
 	}
-	if c.slots = make(chan struct{}, batch); batch < maxWrites {
-		c.reserved = make(chan struct{}, 1)
-	}
+	c.slots = newSlots(batch, batch < maxWrites)
 	return c
 }
 
-// Batch returns how many writes can be in flight, apart from bad news.
-func (c *Client) Batch() int { return cap(c.slots) }
+// Batch returns how many writes can be in flight now, apart from bad news.
+func (c *Client) Batch() int { return c.slots.currentLimit() }
 
 // ParallelPools returns how many pools to work on at once. More than a rate
 // limit can serve would only leave several pools half-written.
 func (c *Client) ParallelPools() int {
 	if c.qps > 0 {
-		return max(1, int(min(c.qps/qpsPerPool, float64(c.Batch()))))
+		return max(1, int(min(c.qps/qpsPerPool, float64(c.slots.most))))
 	}
-	return c.Batch()
+	return c.slots.most
 }
 
 // RefillTime returns how long the rate limiter needs, after some dry runs, to let
@@ -115,21 +112,7 @@ func (c *Client) Watch(ctx context.Context, options metav1.ListOptions) (watch.I
 
 // Acquire waits for the right to one write or dry run, unless ctx ends first.
 func (c *Client) Acquire(ctx context.Context, badNews bool) (release func(), err error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	var reserved chan struct{}
-	if badNews {
-		reserved = c.reserved
-	}
-	select {
-	case reserved <- struct{}{}:
-		return func() { <-reserved }, nil
-	case c.slots <- struct{}{}:
-		return func() { <-c.slots }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return c.slots.acquire(ctx, badNews)
 }
 
 // Create creates a slice, or with dryRun only asks what would be stored.
@@ -173,8 +156,11 @@ func (c *Client) write(ctx context.Context, dryRun bool, request func(context.Co
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	err := request(ctx)
-	if err == nil {
+	switch {
+	case err == nil:
 		c.counter(dryRun).Add(1)
+	case apierrors.IsTooManyRequests(err):
+		c.slots.shrink()
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
@@ -97,16 +98,38 @@ func (w *Writer) sendStage(ctx context.Context, batch Batch, stage []plan.Step, 
 			return replies[:i]
 		}
 		wg.Go(func() {
-			defer release()
-			replies[i] = w.request(ctx, batch, step)
-			if outcome := apiclient.Classify(replies[i].err); outcome == apiclient.Done || outcome == apiclient.Refused {
-				failuresInARow.Store(0)
-			} else {
-				failuresInARow.Add(1)
+			for release != nil {
+				passed := w.env.Client.Passed(batch.DryRun)
+				replies[i] = w.request(ctx, batch, step)
+				if outcome := apiclient.Classify(replies[i].err); outcome == apiclient.Done || outcome == apiclient.Refused {
+					failuresInARow.Store(0)
+				} else {
+					failuresInARow.Add(1)
+				}
+				release()
+				release = w.acquireAgain(ctx, batch, replies[i].err, passed)
 			}
 		})
 	}
 	return replies
+}
+
+// acquireAgain returns a slot for a request that our own burst has crowded out, and
+// nil for any other. The sign is that the server has taken other writes since that
+// one was sent. To sit out its Retry-After would leave the pool half-written.
+func (w *Writer) acquireAgain(ctx context.Context, batch Batch, failure error, passedBefore uint64) (release func()) {
+	if !apierrors.IsTooManyRequests(failure) {
+		return nil
+	}
+	release, err := w.env.Client.Acquire(ctx, batch.BadNews)
+	if err != nil {
+		return nil
+	}
+	if w.env.Client.Passed(batch.DryRun) == passedBefore {
+		release()
+		return nil
+	}
+	return release
 }
 
 // minOutage is the fewest failures in a row that are not taken for chance.
