@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	only  = flag.String("only", "", "Run only the sections that match: comparisons, limited, requests, changes, scaling, fleet, listing.")
+	only  = flag.String("only", "", "Run only the sections that match: comparisons, limited, fairness, requests, changes, scaling, fleet, listing.")
 	work  = flag.String("work", "", "Of the comparisons, measure only those whose description contains this.")
 	chart = flag.String("chart", "bin/performance.svg", "Where to write the chart of the comparisons.")
 )
@@ -39,8 +39,9 @@ func main() {
 		name string
 		run  func(*bench)
 	}{
-		{"comparisons", (*bench).comparisons}, {"limited", (*bench).limited}, {"requests", (*bench).requests},
-		{"changes", (*bench).changes}, {"scaling", (*bench).scaling}, {"fleet", (*bench).fleet}, {"listing", (*bench).listing},
+		{"comparisons", (*bench).comparisons}, {"limited", (*bench).limited}, {"fairness", (*bench).fairness},
+		{"requests", (*bench).requests}, {"changes", (*bench).changes}, {"scaling", (*bench).scaling},
+		{"fleet", (*bench).fleet}, {"listing", (*bench).listing},
 	} {
 		if selected.MatchString(section.name) {
 			fmt.Printf("\n## %s\n\n", section.name)
