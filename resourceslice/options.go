@@ -70,7 +70,8 @@ type Options struct {
 
 	// MaxConcurrentWrites bounds the writes in flight, as does the number of
 	// requests that the client's rate limit allows in a second. Of 8 or more, one
-	// is kept for taints and removals. The default is 32 and that one.
+	// is kept for taints and removals. The default is 32 and that one. While the
+	// server answers 429, fewer are sent.
 	MaxConcurrentWrites int
 
 	// Filter withholds or changes devices before they are published. Package
