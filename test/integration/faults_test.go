@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -290,4 +291,44 @@ func TestInstancesThatDisagreeSlowDownAndReportIt(t *testing.T) {
 	assert.LessOrEqual(t, a.Writes()+b.Writes(), 8)
 	assert.Equal(t, "p", awaitReport[*resourceslice.RivalError](a).Pool)
 	assert.NotEmpty(t, awaitReport[*resourceslice.RivalError](b).Manager)
+}
+
+func TestAServerThatRejectsBurstsGetsOnlyOne(t *testing.T) {
+	s := newScenario(t)
+	s.publish(nil, fixture.SharedPool(60, 1)).Stop()
+	config, lift, err := s.cp.Confine(s.ctx(), s.id)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, lift()) })
+
+	central, options := s.options(config, resourceslice.Options{Resources: fixture.Only("p", fixture.SharedPool(61, 1))})
+	var rejected atomic.Int64
+	central.Intercept(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		response, err := next.RoundTrip(r)
+		if err == nil && response.StatusCode == http.StatusTooManyRequests {
+			rejected.Add(1)
+		}
+		return response, err
+	})
+	central.run(options)
+	central.settle()
+	assert.Len(t, s.names("p"), 61)
+	assert.Less(t, rejected.Load(), int64(50), "one burst is 32 writes")
+}
+
+func TestAWatchThatAProxyHangsUpOnIsNotHealthy(t *testing.T) {
+	s := newScenario(t)
+	central, options := s.options(s.cp.Config, resourceslice.Options{Resources: fixture.Only("p", fixture.SharedPool(1, 1))})
+	var mended atomic.Bool
+	central.Intercept(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.URL.Query().Has("watch") && !mended.Load() {
+			return nil, io.EOF
+		}
+		return next.RoundTrip(r)
+	})
+	central.run(options)
+	s.eventually("the pool is published", func() bool { return len(s.pool("p")) == 1 })
+	assert.ErrorContains(t, central.Ready(nil), "before the watch was open")
+
+	mended.Store(true)
+	s.eventually("the controller is ready", func() bool { return central.Ready(nil) == nil })
 }

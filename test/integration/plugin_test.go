@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	rbacv1 "k8s.io/api/rbac/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
@@ -85,15 +86,18 @@ func TestAPluginWithoutRightsFailsToStart(t *testing.T) {
 	assert.True(t, apierrors.IsForbidden(err), "%v", err)
 }
 
-func TestAPluginStartsDuringAnOutage(t *testing.T) {
+func TestAPluginStartsDuringAnOutageAndOutlivesADenial(t *testing.T) {
 	t.Parallel()
 	n := scenarioOn(t, private(t, controlplane.Options{})).pluginNode()
 	require.NoError(t, n.cp.StopAPIServer())
-	plugin := must(n.startPlugin(n.cp.Config))(t)
+	plugin := must(n.startPlugin(n.user()))(t)
 	require.NoError(t, plugin.UpdateInventory("p", resourceslice.Inventory{Devices: fixture.Devices("d", 2)}))
 	require.Error(t, plugin.Ready(nil))
 
 	require.NoError(t, n.cp.StartAPIServer(controlplane.Assets(), controlplane.Options{}))
+	n.eventually("the plugin is denied", func() bool { return apierrors.IsForbidden(plugin.Ready(nil)) })
+	n.grant("", sliceRights("list", "watch", "create", "update", "delete"),
+		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: []string{"get"}})
 	n.eventually("the plugin has caught up", func() bool { return plugin.Ready(nil) == nil })
 	assert.Len(t, n.pool("p").Devices(), 2)
 }
