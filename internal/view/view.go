@@ -6,6 +6,7 @@
 package view
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -58,7 +59,7 @@ func New(scope ownership.Scope) *View {
 	return &View{scope: scope, pools: map[string]map[string]entry{}, streams: map[string]string{}, listed: map[string]string{}, stale: map[string]uint64{}}
 }
 
-// Pool returns a pool's slices, whoever owns them, and the view's version.
+// Pool returns a pool's slices in name order, whoever owns them, and the view's version.
 func (v *View) Pool(name string) ([]*plan.Slice, uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -68,14 +69,15 @@ func (v *View) Pool(name string) ([]*plan.Slice, uint64) {
 			result = append(result, e.Slice)
 		}
 	}
+	slices.SortFunc(result, func(a, b *plan.Slice) int { return cmp.Compare(a.Meta.Name, b.Meta.Name) })
 	return result, v.version
 }
 
-// Pools returns the names of the pools that may have slices.
+// Pools returns the names of the pools that may have slices, in order.
 func (v *View) Pools() []string {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return slices.Collect(maps.Keys(v.pools))
+	return slices.Sorted(maps.Keys(v.pools))
 }
 
 // Stored records the reply to our create or update.
@@ -137,11 +139,11 @@ func (v *View) refreshed(selected string, list *resourceapi.ResourceSliceList, a
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.addMissing(found, selected)
-	for name, current := range found {
+	for _, name := range slices.Sorted(maps.Keys(found)) {
 		if !Newer(list.ResourceVersion, v.position(name)) {
 			continue
 		}
-		if v.replacePool(name, current, list.ResourceVersion) {
+		if v.replacePool(name, found[name], list.ResourceVersion) {
 			changes = append(changes, Change{Pool: name, Version: v.version})
 		}
 		v.listed[name] = list.ResourceVersion
@@ -199,8 +201,8 @@ func (v *View) replace(stream string, items []resourceapi.ResourceSlice, resourc
 		maps.DeleteFunc(v.listed, func(name, _ string) bool { return stream == allPools || stream == name })
 	}
 	var changes []Change
-	for name, current := range found {
-		if !Newer(v.listed[name], resourceVersion) && v.replacePool(name, current, asOf) {
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		if !Newer(v.listed[name], resourceVersion) && v.replacePool(name, found[name], asOf) {
 			changes = append(changes, Change{Pool: name, Version: v.version})
 		}
 	}

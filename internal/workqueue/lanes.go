@@ -2,8 +2,11 @@ package workqueue
 
 import (
 	"container/list"
+	"context"
 	"sync"
 	"time"
+
+	"github.com/slicekeeper/slicekeeper/internal/chans"
 )
 
 // maxPassedOver is how long higher priorities can keep a lane from having a turn.
@@ -19,6 +22,8 @@ type lanes struct {
 	workers int
 	// bypassed is set if a driver's own queue decides the order.
 	bypassed bool
+	// pushed wakes await.
+	pushed chan struct{}
 
 	mu     sync.Mutex
 	lanes  [urgent + 1]lane
@@ -61,7 +66,7 @@ type place struct {
 
 func newLanes(workers int, bypassed bool) *lanes {
 	return &lanes{
-		workers: workers, bypassed: bypassed, wanted: map[string]request{},
+		workers: workers, bypassed: bypassed, pushed: make(chan struct{}, 1), wanted: map[string]request{},
 		queued: map[string]places{}, away: map[string]places{}, turns: map[string]func(priority){},
 	}
 }
@@ -132,6 +137,20 @@ func (l *lanes) Push(pool string) {
 	}
 	l.queued[pool] = at
 	l.makeWay()
+	select {
+	case l.pushed <- struct{}{}:
+	default:
+	}
+}
+
+// await reports whether a pool is queued before ctx ends.
+func (l *lanes) await(ctx context.Context) bool {
+	for !l.bypassed && l.Len() == 0 {
+		if !chans.Await(ctx, l.pushed) {
+			return false
+		}
+	}
+	return true
 }
 
 // enter returns a place with at least some priority.

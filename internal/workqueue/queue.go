@@ -20,6 +20,11 @@ const (
 	UrgentRetry = 3 * time.Second
 )
 
+// Stagger is for simulations on a virtual clock, and otherwise zero. It is a pause
+// before each turn, in which all else that happens at that instant comes to rest.
+// The order of turns then does not depend on how goroutines are scheduled.
+var Stagger time.Duration
+
 // Next is when a pool needs another pass. The zero value is never.
 type Next struct {
 	// At is a time, which may be in the past.
@@ -83,6 +88,9 @@ func (q *Queue) Run(ctx context.Context, work func(pool string, turn Turn)) {
 	workers := make(chan struct{}, q.lanes.workers)
 	for {
 		workers <- struct{}{}
+		if Stagger > 0 && q.lanes.await(ctx) {
+			time.Sleep(Stagger)
+		}
 		pool, shutdown := q.queue.Get()
 		if shutdown || ctx.Err() != nil {
 			return
