@@ -45,9 +45,11 @@ test-node: control-plane driver ## Run the real-node scenarios in QEMU. Needs De
 test-kind: ## Run those scenarios and the integration tests on kind. Needs Docker.
 	hack/kind.sh
 
-soak: $(SERVERS) ## Run the simulation for 1,000,000 states, and the chaos test for 100,000 writes. SEED picks other seeds.
-	GOGC=400 go -C $(INTEGRATION) test -count=1 -timeout=2h -v ./simulation -states=1000000 -seed=$(or $(SEED),1)
-	go -C $(INTEGRATION) test -count=1 -timeout=2h -v -run '^TestChaos$$' . -chaos.writes=100000 -chaos.seed=$(or $(SEED),1)
+soak: SEED := $(or $(SEED),$(strip $(shell od -An -N4 -tu4 /dev/urandom)))
+soak: $(SERVERS) ## Run the simulation and the chaos test at length, with new seeds. SEED repeats a run.
+	@echo "To repeat this run: make soak SEED=$(SEED)"
+	GOGC=400 go -C $(INTEGRATION) test -count=1 -timeout=2h -v ./simulation -seed=$(SEED) -states=1000000 -replays=500
+	go -C $(INTEGRATION) test -count=1 -timeout=2h -v -run '^TestChaos$$' . -chaos.writes=100000 -chaos.seed=$(SEED)
 
 compat: ## Build and unit-test the library against k8s.io v0.37 and v0.38.
 	hack/compat.sh

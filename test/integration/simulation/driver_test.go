@@ -1,10 +1,7 @@
 package simulation
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -18,6 +15,8 @@ import (
 type pool struct {
 	devices []device
 	slices  int
+	// sizes is the number of units that each card's partitions share.
+	sizes map[string]int64
 
 	removed, inventory, skipInvalid bool
 	generation                      int64
@@ -37,7 +36,11 @@ func (p *pool) counterSets() []resourceapi.CounterSet {
 	if !slices.ContainsFunc(p.devices, func(d device) bool { return len(d.units) > 0 }) {
 		return nil
 	}
-	return []resourceapi.CounterSet{{Name: "card-0", Counters: units(cardSize)}, {Name: "card-1", Counters: units(cardSize)}}
+	var counterSets []resourceapi.CounterSet
+	for _, card := range cardNames {
+		counterSets = append(counterSets, resourceapi.CounterSet{Name: card, Counters: units(p.sizes[card])})
+	}
+	return counterSets
 }
 
 // cut lays the pool out as a driver would for this server.
@@ -81,17 +84,22 @@ type driver struct {
 	// tainted holds the devices for which SetDeviceTaint was called.
 	tainted sets.Set[id]
 	rules   map[id]verdict
+	// inline is the layout of Kubernetes 1.34: counter sets beside their devices.
+	inline bool
 }
 
 var poolNames = []string{"a", "b"}
 
 func newDriver(r *rand.Rand, c cluster) *driver {
-	d := &driver{pools: map[string]*pool{}, tainted: sets.New[id](), rules: map[id]verdict{}}
+	d := &driver{pools: map[string]*pool{}, tainted: sets.New[id](), rules: map[id]verdict{}, inline: c.CountersPerSlice()}
 	for _, name := range poolNames {
-		p := &pool{slices: 1 + r.IntN(3), skipInvalid: r.IntN(2) == 0, reserve: 100 * r.IntN(2)}
-		if name == "a" || r.IntN(3) == 0 {
-			p.devices = cards(name)
-			if !c.inline && r.IntN(6) == 0 {
+		p := &pool{slices: 1 + r.IntN(3), skipInvalid: oneIn(r, 2), reserve: 100 * r.IntN(2), sizes: fullSizes()}
+		if name == "a" || oneIn(r, 3) {
+			p.devices = cards(name, oneIn(r, 2))
+			if oneIn(r, 2) {
+				slices.Reverse(p.devices) // Without counters, the driver's order decides what is offered.
+			}
+			if c.Knows(groupsGate) && oneIn(r, 4) {
 				p.devices[0].group, p.devices[1].group, p.devices[2].group = "x", "x", "y"
 			}
 		}
@@ -103,36 +111,13 @@ func newDriver(r *rand.Rand, c cluster) *driver {
 		}
 		for i := range p.devices {
 			// Without counters, only their order tells a new instance which partitions were on offer.
-			if c.counters || len(p.devices[i].units) == 0 {
+			if c.Enabled(countersGate) || len(p.devices[i].units) == 0 {
 				p.devices[i].position = r.IntN(6)
 			}
 		}
 		d.pools[name] = p
 	}
 	return d
-}
-
-// submit hands over the pools: as one set, unless some are inventories.
-func (d *driver) submit(controller *resourceslice.Controller, inline bool) {
-	set := resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{}}
-	for name, p := range d.pools {
-		if !p.removed {
-			set.Pools[name] = p.cut(inline)
-		}
-	}
-	// The errors are those of the defects, which the judge knows of.
-	if !d.hasInventories() {
-		_ = controller.PublishResources(context.Background(), set)
-		return
-	}
-	for _, name := range slices.Sorted(maps.Keys(set.Pools)) {
-		if p := d.pools[name]; p.inventory {
-			_ = controller.UpdateInventory(name, p.flat())
-		} else {
-			_ = controller.UpdatePool(name, set.Pools[name])
-		}
-	}
-	controller.RemovePoolsExcept(slices.Collect(maps.Keys(set.Pools))...)
 }
 
 func (d *driver) hasInventories() bool { return d.pools["a"].inventory || d.pools["b"].inventory }
@@ -142,7 +127,7 @@ func (d *driver) offerable() sets.Set[id] {
 	ids := sets.New[id]()
 	for name, p := range d.pools {
 		for _, device := range p.present() {
-			if id := (id{name, device.name}); !device.sick && device.defect != malformedTaint && !d.tainted.Has(id) && d.rules[id] == "" {
+			if id := (id{name, device.name}); device.healthy() && !d.tainted.Has(id) && d.rules[id] == "" {
 				ids.Insert(id)
 			}
 		}
@@ -150,26 +135,13 @@ func (d *driver) offerable() sets.Set[id] {
 	return ids
 }
 
-// filter is a resourceslice.Filter that passes on the rules it is sent.
-type filter chan map[id]verdict
-
-func (f filter) Run(ctx context.Context, update func(resourceslice.FilterFunc, error)) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case rules := <-f:
-			update(func(_ context.Context, pool string, device *resourceapi.Device) (string, error) {
-				switch rules[id{pool, device.Name}] {
-				case withhold:
-					return "a rule says so", nil
-				case fail:
-					return "", errors.New("the rule is broken")
-				case taint:
-					device.Taints = append(device.Taints, resourceapi.DeviceTaint{Key: "example.com/rule", Effect: resourceapi.DeviceTaintEffectNoExecute})
-				}
-				return "", nil
-			}, nil)
+// resources returns the pools as the driver cuts them itself.
+func (d *driver) resources() resourceslice.DriverResources {
+	resources := resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{}}
+	for name, p := range d.pools {
+		if !p.removed {
+			resources.Pools[name] = p.cut(d.inline)
 		}
 	}
+	return resources
 }

@@ -8,6 +8,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -16,10 +17,18 @@ const (
 	cardSize = 4
 )
 
+var cardNames = []string{"card-0", "card-1"}
+
+func fullSizes() map[string]int64 { return map[string]int64{"card-0": cardSize, "card-1": cardSize} }
+
 // id is what a claim's allocation names.
 type id struct{ pool, device string }
 
 func (i id) String() string { return i.pool + "/" + i.device }
+
+func sorted(ids sets.Set[id]) []id {
+	return slices.SortedFunc(maps.Keys(ids), func(a, b id) int { return strings.Compare(a.String(), b.String()) })
+}
 
 // defect is something wrong with how the driver describes a device.
 type defect string
@@ -52,19 +61,23 @@ type device struct {
 	reading              int64
 }
 
-// cards returns the partitions of two cards. One of them spans both, so that
-// holding back a partition of one card can reach the other.
-func cards(pool string) []device {
+func (d device) healthy() bool { return !d.sick && d.defect != malformedTaint }
+
+// cards returns the partitions of two cards. If they are linked, one spans both, so
+// that holding back a partition of one card can reach the other.
+func cards(pool string, linked bool) []device {
 	var devices []device
 	add := func(name string, units map[string]int64) {
 		devices = append(devices, device{name: name, hardware: pool + name, units: units})
 	}
-	for _, card := range []string{"card-0", "card-1"} {
+	for _, card := range cardNames {
 		add(card+"-whole", map[string]int64{card: 4})
 		add(card+"-half-0", map[string]int64{card: 2})
 		add(card+"-half-1", map[string]int64{card: 2})
 	}
-	add("card-span", map[string]int64{"card-0": 1, "card-1": 1})
+	if linked {
+		add("card-span", map[string]int64{"card-0": 1, "card-1": 1})
+	}
 	return devices
 }
 
@@ -72,7 +85,12 @@ func units(amount int64) map[string]resourceapi.Counter {
 	return map[string]resourceapi.Counter{"units": {Value: *resource.NewQuantity(amount, resource.DecimalSI)}}
 }
 
-var sickTaint = resourceapi.DeviceTaint{Key: "example.com/sick", Effect: resourceapi.DeviceTaintEffectNoSchedule}
+// These come with a submission, from a health check, and from a rule.
+var (
+	sickTaint   = resourceapi.DeviceTaint{Key: "example.com/sick", Effect: resourceapi.DeviceTaintEffectNoSchedule}
+	healthTaint = resourceapi.DeviceTaint{Key: "example.com/health", Effect: resourceapi.DeviceTaintEffectNoSchedule}
+	ruleTaint   = resourceapi.DeviceTaint{Key: "example.com/rule", Effect: resourceapi.DeviceTaintEffectNoExecute}
+)
 
 // api returns what the driver submits.
 func (d device) api() resourceapi.Device {
@@ -107,12 +125,12 @@ func (d device) api() resourceapi.Device {
 }
 
 // clash says why the devices of one pool cannot all be in use, or nothing if they can.
-func clash(devices []device) string {
+func clash(devices []device, sizes map[string]int64) string {
 	used, groups := map[string]int64{}, map[string]string{}
 	for _, d := range devices {
-		for card, amount := range d.units {
-			if used[card] += amount; used[card] > cardSize {
-				return fmt.Sprintf("%s has %d units, and %d are in use", card, cardSize, used[card])
+		for _, card := range slices.Sorted(maps.Keys(d.units)) {
+			if used[card] += d.units[card]; used[card] > sizes[card] {
+				return fmt.Sprintf("%s has %d units, and %d are in use", card, sizes[card], used[card])
 			}
 			if group, taken := groups[card]; taken && group != d.group {
 				return fmt.Sprintf("%s is in use as %q and as %q", card, group, d.group)
