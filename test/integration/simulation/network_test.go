@@ -79,6 +79,11 @@ func (n *network) admit(r memserver.Request) error {
 	spread := func() { time.Sleep(delay(dice, 100*time.Microsecond)) }
 	spread()
 	defer spread()
+	select {
+	case <-r.Cancelled():
+		return context.Canceled // Whether such a request is sent at all is a race.
+	default:
+	}
 	if sender.limiter != nil && r.Verb != "watch" {
 		if err := sender.limiter.wait(r.Cancelled()); err != nil {
 			return err

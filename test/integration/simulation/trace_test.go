@@ -72,7 +72,7 @@ func shortName(slice string) string {
 	if len(parts) < 4 {
 		return slice
 	}
-	return parts[2] + "#" + parts[0][3:]
+	return parts[len(parts)-2] + "#" + parts[0][3:]
 }
 
 func describe(r memserver.Request) string {
