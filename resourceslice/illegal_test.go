@@ -131,16 +131,18 @@ func TestAHugeValueIsNotCopiedForEachDevice(t *testing.T) {
 		}
 	}
 	for name, submit := range submissions {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
-				c := w.start(resourceslice.Options{})
-				allocated := allocatedBy(func() {
-					assert.True(w, apierrors.IsInvalid(submit(c)))
-					_ = c.Wait(w.Context())
+		for kind, before := range map[string]*resourceslice.DriverResources{"new": nil, "changed": fixture.Only("p", sketch("a"))} {
+			t.Run(name+" in a "+kind+" pool", func(t *testing.T) {
+				simulate(t, func(w *world) {
+					c := w.start(resourceslice.Options{Resources: before})
+					allocated := allocatedBy(func() {
+						assert.True(w, apierrors.IsInvalid(submit(c)))
+						_ = c.Wait(w.Context())
+					})
+					assert.Less(w, allocated, uint64(count*len(hugeText)/2))
 				})
-				assert.Less(w, allocated, uint64(count*len(hugeText)/2))
 			})
-		})
+		}
 	}
 }
 

@@ -61,13 +61,23 @@ func Encode(spec Spec) Body { return Body{}.Revise(spec) }
 // Revise is [Encode], but reuses what b has in the same position. If that is
 // all, it returns b.
 func (b Body) Revise(spec Spec) Body {
-	scratch := scratchBuffers.Get().(*[]byte)
-	defer scratchBuffers.Put(scratch)
-	h, buffer := b.header, appendHeader((*scratch)[:0], spec)
-	defer func() { *scratch = buffer }()
-	unchanged := string(buffer) == h.encoded
+	revised, _ := b.ReviseWithin(spec, Unlimited)
+	return revised
+}
+
+// ReviseWithin is [Body.Revise], but gives up before it encodes a device or a
+// header that has grown by more than some bytes.
+func (b Body) ReviseWithin(spec Spec, growth int) (revised Body, ok bool) {
+	e := encoders.Get().(*encoder)
+	defer encoders.Put(e)
+	h := b.header
+	e.reset(len(h.encoded) + growth)
+	if e.header(spec); e.overflowed {
+		return Body{}, false
+	}
+	unchanged := string(e.buffer) == h.encoded
 	if !unchanged {
-		h = header{encoded: string(buffer), features: feature.OfSpec(&spec)}
+		h = header{encoded: string(e.buffer), features: feature.OfSpec(&spec)}
 		for _, set := range spec.SharedCounters {
 			h.counterSets = append(h.counterSets, set.Name)
 		}
@@ -79,24 +89,28 @@ func (b Body) Revise(spec Spec) Body {
 		copy(devices, b.devices)
 	}
 	for i := range spec.Devices {
-		var taintBytes int
-		if buffer, taintBytes = appendDevice(buffer[:0], &spec.Devices[i]); string(buffer) == devices[i].encoded {
+		e.reset(len(devices[i].encoded) + growth)
+		taintBytes := e.device(&spec.Devices[i])
+		if e.overflowed {
+			return Body{}, false
+		}
+		if string(e.buffer) == devices[i].encoded {
 			continue
 		}
 		if shared {
 			devices, shared = slices.Clone(devices), false
 		}
-		devices[i] = newDevice(&spec.Devices[i], buffer, taintBytes)
+		devices[i] = newDevice(&spec.Devices[i], e.buffer, taintBytes)
 	}
 	if unchanged && shared {
-		return b
+		return b, true
 	}
-	return newBody(h, devices)
+	return newBody(h, devices), true
 }
 
-var scratchBuffers = sync.Pool{New: func() any { return new([]byte) }}
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
-func appendHeader(buffer []byte, spec Spec) []byte {
+func (e *encoder) header(spec Spec) {
 	spec.Driver, spec.Pool, spec.NodeName, spec.Devices = "", resourceapi.ResourcePool{}, nil, nil
 	if len(spec.SharedCounters) > 0 { // As for a device, a Quantity may be written to.
 		spec = *spec.DeepCopy()
@@ -104,7 +118,7 @@ func appendHeader(buffer []byte, spec Spec) []byte {
 			respell(set.Counters)
 		}
 	}
-	return appendMessage(buffer, &spec)
+	e.message(&spec)
 }
 
 // EncodeAll encodes each spec.

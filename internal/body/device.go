@@ -34,8 +34,9 @@ type traits struct {
 
 // EncodeDevice captures a device. It neither changes nor retains anything mutable in it.
 func EncodeDevice(device *resourceapi.Device) Device {
-	encoded, taintBytes := appendDevice(nil, device)
-	return newDevice(device, encoded, taintBytes)
+	e := encoder{limit: Unlimited}
+	taintBytes := e.device(device)
+	return newDevice(device, e.buffer, taintBytes)
 }
 
 func newDevice(device *resourceapi.Device, encoded []byte, taintBytes int) Device {
@@ -45,10 +46,10 @@ func newDevice(device *resourceapi.Device, encoded []byte, taintBytes int) Devic
 	return d
 }
 
-func appendDevice(buffer []byte, device *resourceapi.Device) (extended []byte, taintBytes int) {
-	start, rest := len(buffer), *device
-	buffer, rest.Taints = appendTaints(buffer, device.Taints), nil
-	taintBytes = len(buffer) - start
+func (e *encoder) device(device *resourceapi.Device) (taintBytes int) {
+	start, rest := len(e.buffer), *device
+	e.taints(device.Taints)
+	taintBytes, rest.Taints = len(e.buffer)-start, nil
 	// Marshalling a Quantity caches its text inside it. That is harmless for map
 	// values, which are copied, but would write to whatever a pointer reaches.
 	switch {
@@ -60,14 +61,20 @@ func appendDevice(buffer []byte, device *resourceapi.Device) (extended []byte, t
 	case taintBytes > 0:
 		device = new(rest)
 	}
-	return appendMessage(buffer, device), taintBytes
+	e.message(device)
+	return taintBytes
+}
+
+func (e *encoder) taints(taints []resourceapi.DeviceTaint) {
+	if len(taints) > 0 {
+		e.message(&resourceapi.Device{Taints: taints})
+	}
 }
 
 func appendTaints(buffer []byte, taints []resourceapi.DeviceTaint) []byte {
-	if len(taints) == 0 {
-		return buffer
-	}
-	return appendMessage(buffer, &resourceapi.Device{Taints: taints})
+	e := encoder{buffer: buffer, limit: Unlimited}
+	e.taints(taints)
+	return e.buffer
 }
 
 // otherFields holds the indexes of all fields of a device but those that are known

@@ -2,6 +2,7 @@ package body
 
 import (
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -13,13 +14,29 @@ type message interface {
 	Unmarshal([]byte) error
 }
 
-func appendMessage(buffer []byte, m message) []byte {
-	start, size := len(buffer), m.Size()
-	buffer = slices.Grow(buffer, size)[:start+size]
-	if _, err := m.MarshalToSizedBuffer(buffer[start:]); err != nil {
+// Unlimited is above the size of any encoding, and can be added to one.
+const Unlimited = math.MaxInt / 2
+
+// encoder collects messages as long as they fit in a limit.
+type encoder struct {
+	buffer []byte
+	limit  int
+	// overflowed is set once a message has been left out.
+	overflowed bool
+}
+
+func (e *encoder) reset(limit int) { *e = encoder{buffer: e.buffer[:0], limit: limit} }
+
+func (e *encoder) message(m message) {
+	start, size := len(e.buffer), m.Size()
+	if start+size > e.limit {
+		e.overflowed = true
+		return
+	}
+	e.buffer = slices.Grow(e.buffer, size)[:start+size]
+	if _, err := m.MarshalToSizedBuffer(e.buffer[start:]); err != nil {
 		panic(fmt.Errorf("generated code failed to encode a %T: %w", m, err))
 	}
-	return buffer
 }
 
 func mustDecode(m message, encoded string) {

@@ -58,31 +58,23 @@ func (d Draft) Seal(rules validate.Rules, previous *Input) *Input {
 	if err := d.unreadable(); err != nil {
 		return unread(err, previous)
 	}
-	overlong, err := d.measure()
-	if err != nil {
-		return unread(err, previous)
-	}
-	if len(overlong) > 0 {
-		d.Specs = Clip(d.Specs)
+	var overlong []validate.Problem
+	bodies, ok := d.revise(previous)
+	if !ok {
+		var err *field.Error
+		if overlong, err = d.measure(); err != nil {
+			return unread(err, previous)
+		}
+		if len(overlong) > 0 {
+			d.Specs = Clip(d.Specs)
+		}
+		bodies, _ = d.encode(previous.Content(), body.Unlimited)
 	}
 
-	specs := d.Specs // The checks get the original, so that errors have the driver's positions.
-	if d.Unordered {
-		specs = []body.Spec{sortedByName(specs[0])}
-	}
-	in, earlier := &Input{Bodies: make([]body.Body, len(specs)), Settings: d.Settings}, previous.Content()
-	alike := previous != nil && !previous.Unread && previous.Settings == d.Settings && len(earlier) == len(specs)
+	in, earlier := &Input{Bodies: bodies, Settings: d.Settings}, previous.Content()
+	alike := previous != nil && !previous.Unread && previous.Settings == d.Settings && len(earlier) == len(bodies)
 	// A shuffle moves the faults of an unordered inventory.
-	unchanged := alike && (!d.Unordered || previous.Valid())
-	for i, spec := range specs {
-		var before body.Body
-		if i < len(earlier) {
-			before = earlier[i]
-		}
-		in.Bodies[i] = before.Revise(spec)
-		unchanged = unchanged && in.Bodies[i].Identical(before)
-	}
-	if unchanged {
+	if alike && (!d.Unordered || previous.Valid()) && slices.EqualFunc(bodies, earlier, body.Body.Identical) {
 		return previous
 	}
 
@@ -95,6 +87,31 @@ func (d Draft) Seal(rules validate.Rules, previous *Input) *Input {
 	}
 	in.Problems = withUnnoticed(rules.Changes(d.Pool, d.Specs, !d.Inventory, checked), overlong)
 	return indexed(in)
+}
+
+// revise encodes a draft that is hardly larger than a faultless input before it.
+// That is the usual case, in which measuring would add half to the cost.
+func (d Draft) revise(previous *Input) (bodies []body.Body, ok bool) {
+	if previous == nil || len(previous.Problems) > 0 {
+		return nil, false
+	}
+	return d.encode(previous.Bodies, maxText)
+}
+
+// encode gives up if a device or a header has grown by more than some bytes.
+func (d Draft) encode(earlier []body.Body, growth int) (bodies []body.Body, ok bool) {
+	specs := d.Specs // The checks get the original, so that errors have the driver's positions.
+	if d.Unordered {
+		specs = []body.Spec{sortedByName(specs[0])}
+	}
+	bodies = make([]body.Body, len(specs))
+	copy(bodies, earlier)
+	for i, spec := range specs {
+		if bodies[i], ok = bodies[i].ReviseWithin(spec, growth); !ok {
+			return nil, false
+		}
+	}
+	return bodies, true
 }
 
 func unread(err *field.Error, previous *Input) *Input {

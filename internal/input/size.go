@@ -48,8 +48,7 @@ func (s *size) add(value reflect.Value) {
 	}
 }
 
-// addEntries has shortcuts for the maps that most devices consist of, as each
-// submission pays for this.
+// addEntries has shortcuts for the maps that most devices consist of.
 func (s *size) addEntries(entries reflect.Value) {
 	switch typed := entries.Interface().(type) {
 	case map[resourceapi.QualifiedName]resourceapi.DeviceAttribute:
