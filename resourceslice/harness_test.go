@@ -17,8 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/slicekeeper/slicekeeper/internal/admission"
 	"github.com/slicekeeper/slicekeeper/internal/fixture"
 	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/release"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -224,4 +226,19 @@ func sketch(text string) resourceslice.Pool {
 
 func set(pools map[string]resourceslice.Pool) *resourceslice.DriverResources {
 	return &resourceslice.DriverResources{Pools: pools}
+}
+
+// become restarts the server as a release of Kubernetes.
+func (w *world) become(version string, gates map[string]bool) {
+	r, err := release.New(version, gates)
+	require.NoError(w, err)
+	w.SetRules(releaseRules{admission.Rules{Release: r}})
+	w.BreakWatches()
+}
+
+type releaseRules struct{ admission.Rules }
+
+func (r releaseRules) Admit(slice, old *resourceapi.ResourceSlice) error {
+	_, err := r.Rules.Admit(slice, old)
+	return err
 }

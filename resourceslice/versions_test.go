@@ -72,3 +72,43 @@ func TestAnInventoryKeepsItsLayoutWhileNoSliceShowsIt(t *testing.T) {
 		assert.Equal(t, generation, submit(100, fixture.Device("b")))
 	})
 }
+
+func TestFalseIsNotLostWithItsGate(t *testing.T) {
+	for _, version := range []string{"1.34", "1.35"} {
+		simulate(t, func(w *world) {
+			w.become(version, nil)
+			pool := sketch("a b")
+			pool.Slices[0].Devices[0].AllowMultipleAllocations = new(false)
+			pool.Slices[0].Devices[1].BindsToNode = new(false)
+			w.publish(pool).Stop()
+			w.start(resourceslice.Options{Resources: fixture.Only("p", pool)})
+			w.pass(time.Hour)
+			assert.Empty(w, w.takeWrites())
+			assert.Empty(w, w.errors())
+		})
+	}
+}
+
+func TestATaintWithoutEffectIsLeftOutWhereItIsUnknown(t *testing.T) {
+	note := resourceapi.DeviceTaint{Key: "example.com/code", Effect: resourceapi.DeviceTaintEffectNone}
+	taintsOn := map[string]bool{"DRADeviceTaints": true}
+	for name, skipInvalid := range map[string]bool{"strict": false, "with SkipInvalid": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.become("1.34", taintsOn)
+				c, devices := w.start(resourceslice.Options{}), fixture.Sketch("a b c*").Devices
+				devices[0].Taints, devices[2].Taints = []resourceapi.DeviceTaint{note}, append(devices[2].Taints, note)
+				require.NoError(w, c.UpdateInventory("p", resourceslice.Inventory{Devices: devices, AllNodes: true, SkipInvalid: skipInvalid}))
+				require.NoError(w, c.SetDeviceTaint("p", "b", note))
+				assert.Equal(w, []string{"a", "b"}, w.offered("p"))
+				assert.Equal(w, []string{"a", "b", "c"}, w.names("p"))
+				assert.ErrorAs(w, c.Ready(nil), new(*resourceslice.DroppedFieldsError))
+
+				w.become("1.35", taintsOn)
+				w.pass(time.Minute)
+				require.NoError(w, c.Ready(nil))
+				assert.Len(w, w.devices("p")[0].Taints, 1)
+			})
+		})
+	}
+}

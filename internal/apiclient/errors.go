@@ -87,7 +87,10 @@ func causes(err error) []metav1.StatusCause {
 	return status.Status().Details.Causes
 }
 
-var deviceField = regexp.MustCompile(`^spec\.devices\[(\d+)\]`)
+var (
+	deviceField = regexp.MustCompile(`^spec\.devices\[(\d+)\]`)
+	taintEffect = regexp.MustCompile(`\.taints\[\d+\]\.effect$`)
+)
 
 // locate returns the position of the device that a cause is about, and the rest of its path.
 func locate(cause metav1.StatusCause, sent body.Body) (position int, path string, ok bool) {
@@ -119,6 +122,9 @@ func BlamedGates(err error, sent body.Body) (off feature.Set) {
 			off |= feature.PartitionableDevices
 		}
 		position, path, ok := locate(cause, sent)
+		if ok && cause.Type == metav1.CauseTypeFieldValueNotSupported && taintEffect.MatchString(path) {
+			off |= sent.Features() & feature.EffectNone
+		}
 		name, isAttribute := strings.CutPrefix(path, ".attributes[")
 		if name, whole := strings.CutSuffix(name, "]"); ok && isAttribute && whole &&
 			feature.IsList(sent.Devices()[position].Decode().Attributes[resourceapi.QualifiedName(name)]) {

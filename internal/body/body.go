@@ -214,7 +214,7 @@ func (b Body) Shares(other Body) bool {
 	return len(b.devices) == len(other.devices) && (len(b.devices) == 0 || &b.devices[0] == &other.devices[0])
 }
 
-// Equivalent reports whether both mean the same, by the rules of [Semantic].
+// Equivalent reports whether both mean the same to a scheduler.
 func (b Body) Equivalent(other Body) bool {
 	return b.Identical(other) || slices.EqualFunc(b.devices, other.devices, SameDevice) &&
 		slices.EqualFunc(b.devices, other.devices, Device.Equivalent) &&

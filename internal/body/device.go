@@ -162,10 +162,7 @@ func (d Device) Blocked() bool { return slices.ContainsFunc(d.Taints(), Blocks) 
 // WithTaints returns the device with other taints, which it keeps.
 func (d Device) WithTaints(taints []resourceapi.DeviceTaint) Device {
 	t, encoded := *d.has(), appendTaints(nil, taints)
-	t.taints, t.taintBytes, t.features = taints, len(encoded), t.features&^feature.Taints
-	if len(taints) > 0 {
-		t.features |= feature.Taints
-	}
+	t.taints, t.taintBytes, t.features = taints, len(encoded), t.features&^(feature.Taints|feature.EffectNone)|feature.OfTaints(taints)
 	return Device{Name: d.Name, encoded: string(encoded) + d.untainted(), traits: &t}
 }
 
@@ -181,7 +178,7 @@ func (d Device) Without(dropped feature.Set) Device {
 
 func (d Device) untainted() string { return d.encoded[d.has().taintBytes:] }
 
-// Equivalent reports whether both mean the same, by the rules of [Semantic].
+// Equivalent reports whether both mean the same to a scheduler.
 func (d Device) Equivalent(other Device) bool {
 	switch {
 	case d.Name != other.Name || !slices.EqualFunc(d.Taints(), other.Taints(), equivalentTaints):
@@ -189,7 +186,7 @@ func (d Device) Equivalent(other Device) bool {
 	case d.untainted() == other.untainted():
 		return true
 	default:
-		return Semantic.DeepEqual(d.Decode(), other.Decode())
+		return sameMeaning.DeepEqual(d.Decode(), other.Decode())
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/conversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/utils/ptr"
 )
 
 // Semantic compares API values while ignoring what storing them may change: the
@@ -15,6 +16,14 @@ import (
 var Semantic = func() conversion.Equalities {
 	equalities := equality.Semantic.Copy()
 	utilruntime.Must(equalities.AddFunc(equivalentTaints))
+	return equalities
+}()
+
+// sameMeaning also takes false for unset, as the API does for each of a device's
+// booleans. A server drops false with the field's gate.
+var sameMeaning = func() conversion.Equalities {
+	equalities := Semantic.Copy()
+	utilruntime.Must(equalities.AddFunc(func(a, b *bool) bool { return ptr.Deref(a, false) == ptr.Deref(b, false) }))
 	return equalities
 }()
 

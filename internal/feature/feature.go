@@ -19,6 +19,10 @@ const (
 	PartitionTypes
 	OptionalNodeOperations
 	SharedConsumableCapacity
+
+	// EffectNone has no gate, but is treated like one. It stands for taints with
+	// that effect, which Kubernetes 1.34 refuses.
+	EffectNone
 )
 
 // Harmful holds the gates whose loss lets the scheduler hand out a device that

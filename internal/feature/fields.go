@@ -2,6 +2,7 @@ package feature
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -39,6 +40,22 @@ var fieldsByType = func() map[reflect.Type][]gatedField {
 // OfDevice returns the gates whose fields a device uses.
 func OfDevice(device *resourceapi.Device) Set { return visitDevice(device, 0) }
 
+// OfTaints returns what a device needs for its taints.
+func OfTaints(taints []resourceapi.DeviceTaint) Set {
+	switch {
+	case len(taints) == 0:
+		return 0
+	case slices.ContainsFunc(taints, hasNoEffect):
+		return Taints | EffectNone
+	default:
+		return Taints
+	}
+}
+
+func hasNoEffect(taint resourceapi.DeviceTaint) bool {
+	return taint.Effect == resourceapi.DeviceTaintEffectNone
+}
+
 // OfSpec returns the gates whose fields a spec uses apart from its devices.
 func OfSpec(spec *resourceapi.ResourceSliceSpec) Set { return visitSpec(spec, 0) }
 
@@ -70,6 +87,10 @@ func visitDevice(device *resourceapi.Device, drop Set) (used Set) {
 	}
 	for i := range device.ConsumesCounters {
 		used |= visitValues(device.ConsumesCounters[i].Counters, drop) | visit(&device.ConsumesCounters[i], drop)
+	}
+	used |= OfTaints(device.Taints)
+	if drop.Has(EffectNone) {
+		device.Taints = slices.DeleteFunc(device.Taints, hasNoEffect)
 	}
 	return used | visitValues(device.Capacity, drop) | visit(device, drop)
 }

@@ -49,8 +49,8 @@ func (k Knowledge) Outdated() Knowledge {
 // slice that it replaced, by the one sent and by the one stored. A server keeps
 // what the replaced slice used even while its gate is off.
 func FromReply(replaced, sent, stored Set) Knowledge {
-	dropped := sent &^ stored
-	if dropped.Has(PartitionableDevices) { // These went with the counters that they are part of.
+	dropped := sent &^ stored &^ EffectNone // Only a refusal shows that one.
+	if dropped.Has(PartitionableDevices) {  // These went with the counters that they are part of.
 		dropped &^= CompatibilityGroups | SharedConsumableCapacity | PartitionTypes
 	}
 	return Knowledge{Current: sent&stored&^replaced | dropped, Dropped: dropped}

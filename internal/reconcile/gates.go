@@ -44,7 +44,7 @@ func (p *pass) featureProbes(g goal) []plan.Step {
 	if g.patched {
 		return nil
 	}
-	return apply.FeatureProbes(g.plan, target.Unsent(^p.server.Current))
+	return apply.FeatureProbes(g.plan, target.Probed&^p.server.Current)
 }
 
 // sendProbes sends dry runs, unless a new pool can ask with a slice that it has
@@ -52,7 +52,7 @@ func (p *pass) featureProbes(g goal) []plan.Step {
 func (p *pass) sendProbes(ctx context.Context, g goal, probes []plan.Step) *Result {
 	var asked feature.Set
 	for _, probe := range probes {
-		asked |= probe.Body.Features() & target.Unsent(^p.server.Current)
+		asked |= probe.Body.Features() & target.Probed &^ p.server.Current
 	}
 	steps := g.plan.Steps()
 	i := slices.IndexFunc(steps, func(s plan.Step) bool { return len(s.Body.Devices()) == 0 && asked&^s.Body.Features() == 0 })

@@ -140,11 +140,16 @@ func (p *pass) droppedFields(g goal) (faults []fault.Fault) {
 		faults = append(faults, fault.FeatureGate{Gate: name})
 	}
 	// Drivers that cut their own slices look for this error, as they do with upstream.
-	if unsent := target.Unsent(p.server.Off()); p.input != nil && !p.input.Inventory {
-		for i, b := range p.input.Bodies {
-			if b = b.WithDevices(p.screened.Devices[i]); b.Features().Has(unsent) {
-				describe(i, b, b.Without(unsent))
-			}
+	unsent := target.Unsent(p.server.Off())
+	if p.input != nil && p.input.Inventory {
+		unsent &= feature.EffectNone // No error about a gate tells of that.
+	}
+	for i, b := range p.input.Content() {
+		if unsent == 0 {
+			break
+		}
+		if b = b.WithDevices(p.screened.Devices[i]); b.Features().Has(unsent) {
+			describe(i, b, b.Without(unsent))
 		}
 	}
 	return faults

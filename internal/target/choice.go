@@ -83,7 +83,7 @@ func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet
 		}
 	}
 
-	left, contested := maps.Clone(whole), newHolds(nil)
+	left, contested := maps.Clone(whole), links{}
 	for _, incumbents := range []bool{true, false} {
 		for _, device := range devices {
 			_, invalid := c.invalid[device.Name]
@@ -92,7 +92,7 @@ func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet
 			case (incumbents || !allClosed && !closed.HasAny(device.CounterSets()...)) && left.take(needs(device, whole)):
 				chosen.Insert(device.Name)
 			case c.reserved.Has(device.Name):
-				contested.expose(device.CounterSets(), device.Name)
+				contested.add(device.CounterSets(), device.Name)
 			}
 		}
 	}
@@ -102,7 +102,7 @@ func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet
 	contested.spread([][]body.Device{devices})
 	reserved = chosen.Clone()
 	for _, device := range devices {
-		if _, unsafe := contested.culprit(device); unsafe {
+		if _, unsafe := contested.reach(device); unsafe {
 			chosen.Delete(device.Name)
 			reserved.Insert(device.Name)
 		}

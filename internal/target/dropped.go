@@ -13,12 +13,13 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 )
 
+// Probed holds the gates that are asked about before their fields are written.
+// The server refuses an attribute whose list it has dropped.
+var Probed = feature.Harmful | feature.ListAttributes
+
 // Unsent returns those of the gates that are off whose fields a target leaves
-// out. The server may as well drop the others itself, but it refuses an
-// attribute whose list it has dropped.
-func Unsent(dropped feature.Set) feature.Set {
-	return dropped & (feature.Harmful | feature.ListAttributes)
-}
+// out. The server may as well drop the others itself.
+func Unsent(dropped feature.Set) feature.Set { return dropped & (Probed | feature.EffectNone) }
 
 // Exposed returns the gates that would make stored content harmful by being
 // turned off. The scheduler skips a slice or a device that needs any other, but

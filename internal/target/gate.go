@@ -2,7 +2,6 @@ package target
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -31,11 +30,11 @@ type holds struct {
 	devices map[string]hold
 	// exposed holds the counter sets of partitions that are not there to be
 	// held, each with the name of one such partition.
-	exposed map[string]string
+	exposed links
 }
 
 func newHolds(withheld []Omission) holds {
-	h := holds{devices: map[string]hold{}, exposed: map[string]string{}}
+	h := holds{devices: map[string]hold{}, exposed: links{}}
 	for _, omission := range withheld {
 		h.add(omission.Device, hold{reason: omission.Reason})
 	}
@@ -48,14 +47,6 @@ func (h holds) add(device string, next hold) {
 		next = hold{earlier.reason, earlier.mustGo || next.mustGo, earlier.dropped || next.dropped, earlier.released && next.released}
 	}
 	h.devices[device] = next
-}
-
-func (h holds) expose(counterSets []string, partition string) {
-	for _, set := range counterSets {
-		if _, already := h.exposed[set]; !already {
-			h.exposed[set] = partition
-		}
-	}
 }
 
 // verdict is what passes the gate.
@@ -83,17 +74,17 @@ func gate(sliced [][]body.Device, h holds, canTaint func(slice int) bool) verdic
 	for i, devices := range sliced {
 		for _, device := range devices {
 			if held, ok := h.devices[device.Name]; ok && !held.released && !stays(i, device, held) {
-				h.expose(device.CounterSets(), device.Name)
+				h.exposed.add(device.CounterSets(), device.Name)
 			}
 		}
 	}
-	h.spread(sliced)
+	h.exposed.spread(sliced) // What goes along may be in use in its turn.
 
 	v := verdict{devices: make([][]body.Device, len(sliced))}
 	for i, devices := range sliced {
 		for _, device := range devices {
 			held, isHeld := h.devices[device.Name]
-			culprit, isLinked := h.culprit(device)
+			culprit, isLinked := h.exposed.reach(device)
 			switch {
 			case isHeld && !isLinked && stays(i, device, held):
 				v.devices[i] = append(v.devices[i], tainted(device))
@@ -112,36 +103,25 @@ func gate(sliced [][]body.Device, h holds, canTaint func(slice int) bool) verdic
 	return v
 }
 
-// spread exposes every counter set that partitions link to an exposed one: they
-// have to go, and may be in use in their turn.
-func (h holds) spread(sliced [][]body.Device) {
-	if len(h.exposed) == 0 {
+// letIdleGroupsGo lets linked partitions go together if all are held back and none
+// evicts. Nothing is left to charge their counters for, and a tainted device fails
+// the claims for all devices.
+func letIdleGroupsGo(sliced [][]body.Device, h holds) {
+	if len(h.devices) == 0 {
 		return
 	}
-	neighbours := map[string][]string{}
-	for _, device := range slices.Concat(sliced...) {
-		if sets := device.CounterSets(); len(sets) > 1 {
-			for _, set := range sets {
-				neighbours[set] = append(neighbours[set], sets...)
-			}
+	needed, devices := links{}, slices.Concat(sliced...)
+	for _, device := range devices {
+		if _, held := h.devices[device.Name]; !held || slices.ContainsFunc(device.Taints(), body.Evicts) {
+			needed.add(device.CounterSets(), device.Name)
 		}
 	}
-	for pending := slices.Sorted(maps.Keys(h.exposed)); len(pending) > 0; pending = pending[1:] {
-		for _, set := range neighbours[pending[0]] {
-			if _, already := h.exposed[set]; !already {
-				h.exposed[set], pending = h.exposed[pending[0]], append(pending, set)
-			}
+	needed.spread(sliced)
+	for _, device := range devices {
+		if _, stays := needed.reach(device); device.IsPartition() && !stays {
+			h.add(device.Name, hold{mustGo: true})
 		}
 	}
-}
-
-func (h holds) culprit(device body.Device) (string, bool) {
-	for _, set := range device.CounterSets() {
-		if partition, exposed := h.exposed[set]; exposed {
-			return partition, true
-		}
-	}
-	return "", false
 }
 
 // tainted adds the library's taint. In a full list it replaces one that evicts nothing.

@@ -86,7 +86,7 @@ func holdInvalid(r Request, s Surroundings, devices []body.Device, invalid map[s
 
 		h.add(device.Name, hold{reason: reason, mustGo: !usable})
 		if !usable {
-			h.expose(slices.Concat(device.Without(Unsent(r.Dropped)).CounterSets(), good.CounterSets()), device.Name)
+			h.exposed.add(slices.Concat(device.Without(Unsent(r.Dropped)).CounterSets(), good.CounterSets()), device.Name)
 		}
 		if !published {
 			if good = device; !defined.Resolve(device) {

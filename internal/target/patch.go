@@ -57,5 +57,6 @@ func Patch(last Target, changed []body.Device, dropped feature.Set) (t Target, o
 
 // sameNeeds reports whether two devices need the same of the server and of their slice, taints aside.
 func sameNeeds(a, b body.Device) bool {
-	return a.Features()&^feature.Taints == b.Features()&^feature.Taints && a.Consumed() == b.Consumed() && slices.Equal(a.CounterSets(), b.CounterSets())
+	const taints = feature.Taints | feature.EffectNone
+	return a.Features()&^taints == b.Features()&^taints && a.Consumed() == b.Consumed() && slices.Equal(a.CounterSets(), b.CounterSets())
 }

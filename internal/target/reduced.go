@@ -45,7 +45,7 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 		wanted[device.Name] = append(wanted[device.Name], withLegalTaints(device, h).Taints()...)
 	}
 	for _, partition := range base.Lacking {
-		h.expose(partition.CounterSets(), partition.Name)
+		h.exposed.add(partition.CounterSets(), partition.Name)
 	}
 	// A valid input that drops a partition frees its counters, but only as that input defines them.
 	redefined := sync.OnceValue(func() sets.Set[string] { return redefinedSets(base.Bodies, r.Input.Content()) })
@@ -59,7 +59,7 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 	sliced := make([][]body.Device, len(base.Bodies))
 	for i, b := range base.Bodies {
 		if base.Limits[i] == Empty {
-			h.expose(b.CounterSets(), "a slice that the server refuses")
+			h.exposed.add(b.CounterSets(), "a slice that the server refuses")
 		}
 		for _, device := range b.Devices() {
 			taints, isWanted := wanted[device.Name]

@@ -59,6 +59,7 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	}
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
 
+	letIdleGroupsGo(sliced, h)
 	passed := gate(sliced, h, func(int) bool { return !r.Dropped.Has(feature.Taints) })
 	t.Omitted, t.Reserved, t.Faults = passed.omitted, lost.reserved, append(t.Faults, lost.faults(r.Dropped, passed.linked)...)
 	t.CountersLost = lost.countersLost
