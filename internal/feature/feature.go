@@ -2,7 +2,10 @@
 // gate is off, and what their loss does.
 package feature
 
-import "iter"
+import (
+	"iter"
+	"math/bits"
+)
 
 // Set is a set of feature gates.
 type Set uint16
@@ -74,6 +77,9 @@ var gates = []struct {
 
 // Has reports whether the sets have a gate in common.
 func (s Set) Has(other Set) bool { return s&other != 0 }
+
+// Len counts the gates.
+func (s Set) Len() int { return bits.OnesCount16(uint16(s)) }
 
 // All yields each gate of the set with its name.
 func (s Set) All() iter.Seq2[Set, string] {

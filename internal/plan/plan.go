@@ -40,7 +40,7 @@ func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
 	}
 
 	var edits []edit
-	var reowned, missing []Step
+	var relabelled, missing []Step
 	for i, holder := range holders {
 		step := put(i, holder, revision, in.Targets[i])
 		switch {
@@ -48,8 +48,9 @@ func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
 			missing = append(missing, step)
 		case !in.Targets[i].MetBy(holder.Body):
 			edits = append(edits, newEdit(step, in.Targets[i]))
-		case !OwnedBy(holder, in.Owner):
-			reowned = append(reowned, step)
+		// An annotation that an operator has removed stays away until the next change.
+		case !OwnedBy(holder, in.Owner), holder.Lost() != "" && holder.Lost() != step.Lost:
+			relabelled = append(relabelled, step)
 		}
 	}
 
@@ -58,7 +59,7 @@ func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
 		return Plan{}, false
 	}
 	// The gaps close last, so the pool turns complete with its final content.
-	p.then(reowned, missing)
+	p.then(relabelled, missing)
 	p.Revision = revision
 	p.Risky = p.Risky || len(missing) > 0 && revision.Count > 1
 	return p, true
@@ -127,14 +128,14 @@ func empty(unwanted []*Slice) []Step {
 	var steps []Step
 	for _, slice := range unwanted {
 		if len(slice.Body.Devices()) > 0 {
-			steps = append(steps, put(slice.Index, slice, slice.Revision, Target{Body: slice.Body.WithDevices(nil)}))
+			steps = append(steps, put(slice.Index, slice, slice.Revision, Target{Body: slice.Body.WithDevices(nil), Lost: slice.Lost()}))
 		}
 	}
 	return steps
 }
 
 func put(index int, old *Slice, revision Revision, target Target) Step {
-	step := Step{Verb: Update, Index: index, Old: old, Revision: revision, Body: target.Body}
+	step := Step{Verb: Update, Index: index, Old: old, Revision: revision, Body: target.Body, Lost: target.Lost}
 	if old == nil {
 		step.Verb = Create
 	}

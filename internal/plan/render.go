@@ -9,19 +9,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
-	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/target"
 )
 
-const (
-	// fenceAnnotation is never read. Setting it is the smallest change there is.
-	fenceAnnotation = "slicekeeper/fence"
-	// countersLostAnnotation tells later instances that partitions which have left the pool may be in use.
-	countersLostAnnotation = "slicekeeper/counters-lost"
-)
-
-// CountersLost reports whether a slice was written with [Renderer.CountersLost], and has had no counters since.
-func CountersLost(s *Slice) bool { return metav1.HasAnnotation(s.Meta, countersLostAnnotation) }
+// fenceAnnotation is never read. Setting it is the smallest change there is.
+const fenceAnnotation = "slicekeeper/fence"
 
 // Observe condenses a stored slice.
 func Observe(slice *resourceapi.ResourceSlice) *Slice { return ObserveLike(slice, body.Body{}) }
@@ -47,9 +40,6 @@ func ObserveLike(slice *resourceapi.ResourceSlice, like body.Body) *Slice {
 
 // Renderer turns the steps of one pool into API objects.
 type Renderer struct {
-	// CountersLost is that of the target.
-	CountersLost bool
-
 	scope   ownership.Scope
 	pool    string
 	owner   *metav1.OwnerReference
@@ -93,10 +83,10 @@ func (r Renderer) Object(step Step) *resourceapi.ResourceSlice {
 	if step.fence {
 		metav1.SetMetaDataAnnotation(&slice.ObjectMeta, fenceAnnotation, slice.ResourceVersion)
 	}
-	if r.CountersLost {
-		metav1.SetMetaDataAnnotation(&slice.ObjectMeta, countersLostAnnotation, "true")
-	} else if step.Body.Features().Has(feature.PartitionableDevices) {
-		delete(slice.Annotations, countersLostAnnotation)
+	if step.Lost != "" {
+		metav1.SetMetaDataAnnotation(&slice.ObjectMeta, target.LostAnnotation, step.Lost)
+	} else {
+		delete(slice.Annotations, target.LostAnnotation)
 	}
 	if r.owner != nil && (step.Old == nil || !OwnedBy(step.Old, r.owner)) {
 		slice.OwnerReferences = append(slices.DeleteFunc(slice.OwnerReferences, func(ref metav1.OwnerReference) bool {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
+	"github.com/slicekeeper/slicekeeper/internal/target"
 )
 
 // Slice is a stored ResourceSlice. It is immutable.
@@ -25,6 +26,9 @@ type Slice struct {
 	Writer string
 }
 
+// Lost returns the slice's value of [target.LostAnnotation].
+func (s *Slice) Lost() string { return s.Meta.Annotations[target.LostAnnotation] }
+
 // Revision is what the slices of one generation have in common.
 type Revision struct {
 	Generation int64
@@ -34,6 +38,8 @@ type Revision struct {
 // Target is one desired slice.
 type Target struct {
 	Body body.Body
+	// Lost is the value of [target.LostAnnotation].
+	Lost string
 	// Altered is what the server is known to make of Body, if that differs.
 	Altered *body.Body
 	// Suspect is set if a dry run cannot show that the server takes Body.
@@ -77,9 +83,10 @@ type Step struct {
 	Index int
 	// Old is the slice to update or delete, and supplies the preconditions.
 	Old *Slice
-	// Revision and Body are what a create or an update stores.
+	// Revision, Body and Lost are what a create or an update stores.
 	Revision
 	Body body.Body
+	Lost string
 	// fence makes an update change the resource version even if nothing else changes.
 	fence bool
 }
@@ -87,7 +94,7 @@ type Step struct {
 // Fence returns a write that changes nothing but a slice's resource version, so
 // that no earlier update or delete of it can succeed any more.
 func Fence(slice *Slice) Step {
-	return Step{Verb: Update, Index: slice.Index, Old: slice, Revision: slice.Revision, Body: slice.Body, fence: true}
+	return Step{Verb: Update, Index: slice.Index, Old: slice, Revision: slice.Revision, Body: slice.Body, Lost: slice.Lost(), fence: true}
 }
 
 // IsFence reports whether the step comes from [Fence].

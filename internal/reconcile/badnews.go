@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/target"
 )
@@ -20,9 +19,8 @@ type news struct {
 	plan plan.Plan
 	// slices names the slices that it is about.
 	slices sets.Set[string]
-	// reserved and countersLost are those of its target.
-	reserved     sets.Set[string]
-	countersLost bool
+	// target is what the slices hold afterwards.
+	target target.Target
 }
 
 // news works out the bad news for the stored slices. Unless it is the last
@@ -34,20 +32,20 @@ func (p *pass) news(lastResort bool) (n news) {
 	}
 	spare := p.writer.Unanswered.Spare(p.history.highest.Generation)
 	// A gate that was off is taken to be off still: asking would take a request.
-	t, writes := p.reduce(p.request(p.server.Dropped), target.Base{Bodies: plan.Bodies(newest), Fixed: lastResort}, func(bodies []body.Body) plan.Plan {
-		if n.pending = len(bodies) != len(newest); n.pending {
+	t, writes := p.reduce(p.request(p.server.Dropped), target.Base{Bodies: plan.Bodies(newest), Fixed: lastResort}, func(t target.Target) plan.Plan {
+		if n.pending = len(t.Bodies) != len(newest); n.pending {
 			return plan.Plan{}
 		}
-		writes := plan.Reduce(newest, p.targets(bodies), spare)
+		writes := plan.Reduce(newest, p.targets(t), spare)
 		// A lost write could bring back a partition that overlaps one which goes.
 		if slices.ContainsFunc(writes.Steps(), plan.Step.FreesCounters) && p.writer.Unanswered.Threaten(writes, p.stored.own, p.sliceName) {
-			return plan.Renew(newest, p.targets(bodies), spare)
+			return plan.Renew(newest, p.targets(t), spare)
 		}
 		return writes
 	})
 
 	n.pending, n.slices = n.pending || !writes.Empty(), sets.New[string]()
-	n.reserved, n.countersLost = t.Reserved, t.CountersLost
+	n.target = t
 	for _, step := range writes.Steps() {
 		if !step.Body.Identical(step.Old.Body) {
 			n.slices.Insert(step.Old.Meta.Name)
@@ -87,7 +85,7 @@ func (p *pass) sendNews(ctx context.Context, g goal, n news) *Result {
 	}
 	klog.FromContext(ctx).V(2).Info("Updating pool", "reason", "devices have to go off offer", "writes", len(n.plan.Steps()), "generation", n.plan.Revision.Generation)
 	p.history.noteDetour(n.plan)
-	p.history.reserved, p.countersLost = n.reserved, n.countersLost
+	p.history.noteTarget(n.target)
 	// Without an owner to render, references stay as they are.
 	return p.sendAs(ctx, p.renderer(nil), n.plan.Stages, false)
 }

@@ -117,15 +117,18 @@ func (p *pass) confirm(ctx context.Context, g goal) *Result {
 	})
 }
 
-// sample returns a slice with one device that needs some of the gates, and no
+// sample returns a slice with the device that needs most of the gates, and no
 // other gate. Any server takes that, and so does a policy that took the original.
-func sample(bodies []body.Body, gates feature.Set) body.Body {
+func sample(bodies []body.Body, gates feature.Set) (best body.Body) {
+	most := 0
 	for _, b := range bodies {
-		if i := slices.IndexFunc(b.Devices(), func(d body.Device) bool { return d.Features().Has(gates) }); i >= 0 {
-			return b.WithDevices(b.Devices()[i : i+1]).Without(^gates)
+		for i, device := range b.Devices() {
+			if needed := (device.Features() & gates).Len(); needed > most {
+				best, most = b.WithDevices(b.Devices()[i:i+1]), needed
+			}
 		}
 	}
-	return body.Body{}
+	return best.Without(^(gates | feature.EffectNone))
 }
 
 func (p *pass) renderProbe(b body.Body) *resourceapi.ResourceSlice {

@@ -82,7 +82,7 @@ func (p *pass) goal() goal {
 	if p.input != nil && !p.input.Inventory {
 		g.Bodies = plan.Match(g.Bodies, p.stored.newest)
 	}
-	g.plan = p.plan(g.Bodies, p.minGeneration())
+	g.plan = p.plan(g.Target, p.minGeneration())
 
 	var obstacles []fault.Fault
 	for _, refused := range p.refusals.in(g.plan) {
@@ -127,12 +127,12 @@ func (p *pass) hold(g goal) goal {
 
 // planHold goes back to the last usable generation if a newer one cannot be
 // finished, because the server now refuses a slice that it once took.
-func (p *pass) planHold(bodies []body.Body) plan.Plan {
-	forward := p.plan(bodies, 0)
+func (p *pass) planHold(t target.Target) plan.Plan {
+	forward := p.plan(t, 0)
 	if len(p.refusals.in(forward)) == 0 {
 		return forward
 	}
-	back, ok := plan.Revert(p.stored.own, p.targets(bodies), p.history.usableRevision)
+	back, ok := plan.Revert(p.stored.own, p.targets(t), p.history.usableRevision)
 	if !ok || len(p.refusals.in(back)) > 0 || p.writer.Unanswered.Collide(back, p.stored.own, p.sliceName) {
 		return forward
 	}
@@ -141,11 +141,11 @@ func (p *pass) planHold(bodies []body.Body) plan.Plan {
 
 // reduce gives published content the bad news, and gives up more of each slice
 // for as long as the server is known to refuse it.
-func (p *pass) reduce(r target.Request, base target.Base, planFor func([]body.Body) plan.Plan) (target.Target, plan.Plan) {
+func (p *pass) reduce(r target.Request, base target.Base, planFor func(target.Target) plan.Plan) (target.Target, plan.Plan) {
 	base.Limits = map[int]target.Limit{}
 	for {
 		t, origins := target.Reduced(r, base)
-		writes, before := planFor(t.Bodies), maps.Clone(base.Limits)
+		writes, before := planFor(t), maps.Clone(base.Limits)
 		for _, step := range writes.Steps() {
 			if step.Verb == plan.Delete || !p.refusals.has(step) {
 				continue
@@ -165,15 +165,15 @@ func (p *pass) reduce(r target.Request, base target.Base, planFor func([]body.Bo
 func (p *pass) request(dropped feature.Set) target.Request {
 	return target.Request{
 		Input: p.input, Devices: p.screened.Devices, Withheld: p.screened.Withheld, Dropped: dropped,
-		Reserved: p.history.reserved, CountersLost: slices.ContainsFunc(p.stored.own, plan.CountersLost),
+		Reserved: p.history.reserved, Lost: p.history.lostSets(p.stored.own),
 	}
 }
 
 // plan returns the writes that make the pool hold some content.
-func (p *pass) plan(bodies []body.Body, minGeneration int64) plan.Plan {
-	in := plan.Input{Targets: p.targets(bodies), MinGeneration: minGeneration, Owner: p.ownerReference(), Observed: p.stored.own, Highest: p.history.highest}
+func (p *pass) plan(t target.Target, minGeneration int64) plan.Plan {
+	in := plan.Input{Targets: p.targets(t), MinGeneration: minGeneration, Owner: p.ownerReference(), Observed: p.stored.own, Highest: p.history.highest}
 	writes := plan.Pool(in)
-	if len(bodies) > 0 && p.writer.Unanswered.Collide(writes, p.stored.own, p.sliceName) {
+	if len(t.Bodies) > 0 && p.writer.Unanswered.Collide(writes, p.stored.own, p.sliceName) {
 		in.MinGeneration = max(minGeneration, p.writer.Unanswered.Spare(p.history.highest.Generation))
 		writes = plan.Pool(in)
 	}
@@ -183,12 +183,12 @@ func (p *pass) plan(bodies []body.Body, minGeneration int64) plan.Plan {
 	return writes
 }
 
-func (p *pass) targets(bodies []body.Body) []plan.Target {
-	targets := make([]plan.Target, len(bodies))
-	for i, b := range bodies {
+func (p *pass) targets(t target.Target) []plan.Target {
+	targets, lost := make([]plan.Target, len(t.Bodies)), target.FormatLost(t.Lost)
+	for i, b := range t.Bodies {
 		p.consider(b.Key())
 		targets[i] = plan.Target{
-			Body: b, Altered: p.writer.Answers.Altered(b), TaintsIgnored: p.server.Dropped.Has(feature.Taints),
+			Body: b, Lost: lost, Altered: p.writer.Answers.Altered(b), TaintsIgnored: p.server.Dropped.Has(feature.Taints),
 			Suspect: i == p.refusals.suspect || p.refusals.suspect < 0 && b.Size() > layout.MaxBytes,
 		}
 	}

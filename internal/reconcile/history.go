@@ -26,8 +26,8 @@ type history struct {
 	// since holds the partitions that it lacks and that have been sent or seen since.
 	since map[string]body.Device
 
-	// reserved is that of the last target.
-	reserved sets.Set[string]
+	// reserved and lost are those of the last target.
+	reserved, lost sets.Set[string]
 
 	// raises is the count of the driver's requests for a new generation that
 	// minGeneration answers. That is zero while none is outstanding.
@@ -75,6 +75,23 @@ func (h *history) notePublished(bodies []body.Body) {
 			h.since[device.Name] = device
 		}
 	}
+}
+
+// noteTarget is for a target that is about to be written. Nothing is forgotten
+// before it is stored, as the server may turn out to drop its counters.
+func (h *history) noteTarget(t target.Target) {
+	h.reserved, h.lost = h.reserved.Union(t.Reserved), h.lost.Union(t.Lost)
+}
+
+// lostSets returns the counter sets that this instance or an earlier one has lost.
+func (h *history) lostSets(own []*plan.Slice) sets.Set[string] {
+	lost := h.lost
+	for _, slice := range own {
+		if slice.Lost() != "" {
+			lost = lost.Union(target.ParseLost(slice.Lost()))
+		}
+	}
+	return lost
 }
 
 // base returns the content to fall back on when the input cannot be published.

@@ -42,8 +42,6 @@ type pass struct {
 	relevant sets.Set[body.Key]
 	// executed is the intent of the plan that it has carried out.
 	executed intent
-	// countersLost is that of the target which it is writing.
-	countersLost bool
 
 	// These go into the result.
 	badNews, advanced, madeWay, wasRefused bool

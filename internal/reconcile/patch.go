@@ -62,7 +62,7 @@ func (p *pass) patchedGoal() (g goal, ok bool) {
 	if g.Target, ok = target.Patch(*last, p.last.changed, p.server.Dropped); !ok {
 		return goal{}, false
 	}
-	g.plan, g.patched = p.plan(g.Bodies, 0), true
+	g.plan, g.patched = p.plan(g.Target, 0), true
 	return g, !slices.ContainsFunc(g.plan.Steps(), func(s plan.Step) bool { return s.Verb != plan.Update || s.Revision != s.Old.Revision || p.setsOwner(s) })
 }
 

@@ -90,7 +90,7 @@ func (p *pass) concludeStored(g goal, r *Result) {
 	p.shareMemory(g.Bodies)
 	p.remember(g)
 	p.writer.ForgetFailures()
-	p.history.minGeneration, p.history.reserved = 0, g.Reserved
+	p.history.minGeneration, p.history.reserved, p.history.lost = 0, g.Reserved, g.Lost
 
 	// A stray pool is remembered for a while, to notice if someone keeps creating it.
 	if at := p.rivalry.damper.forgetsAt(); p.turn.Input == nil && time.Now().Before(at) {

@@ -39,7 +39,7 @@ func (p *pass) execute(ctx context.Context, g goal, n news) *Result {
 	if g.held {
 		p.history.noteDetour(g.plan)
 	}
-	p.history.reserved, p.countersLost = g.Reserved, g.CountersLost
+	p.history.noteTarget(g.Target)
 	if !g.patched {
 		p.history.notePublished(g.Bodies)
 	}
@@ -101,9 +101,7 @@ func (p *pass) renderer(owner *metav1.OwnerReference) plan.Renderer {
 	if !plan.Complete(p.stored.newest) {
 		earlier = slices.Concat(earlier, p.history.usable, plan.Bodies(p.stored.own))
 	}
-	renderer := plan.NewRenderer(p.env.Scope, p.turn.Name, owner, earlier)
-	renderer.CountersLost = p.countersLost
-	return renderer
+	return plan.NewRenderer(p.env.Scope, p.turn.Name, owner, earlier)
 }
 
 func (p *pass) sliceName(step plan.Step) string { return plan.Name(p.env.Scope, p.turn.Name, step) }

@@ -21,10 +21,9 @@ var Probed = feature.Harmful | feature.ListAttributes
 // out. The server may as well drop the others itself.
 func Unsent(dropped feature.Set) feature.Set { return dropped & (Probed | feature.EffectNone) }
 
-// Exposed returns the gates that would make stored content harmful by being
-// turned off. The scheduler skips a slice or a device that needs any other, but
-// it ignores taints and a bare BindsToNode, and on 1.36 a list attribute fails
-// every claim that looks at its device.
+// Exposed returns the gates that would do stored content harm by being turned off.
+// The scheduler ignores taints and a bare BindsToNode, on 1.36 a list attribute fails
+// every claim that looks at its device, and a slice with partitions is skipped whole.
 func Exposed(b body.Body) feature.Set {
 	gates := b.Features() & feature.ListAttributes
 	if b.Features().Has(feature.Taints) && slices.ContainsFunc(b.Devices(), body.Device.Blocked) {
@@ -32,6 +31,9 @@ func Exposed(b body.Body) feature.Set {
 	}
 	if b.Features().Has(feature.BindingConditions) && slices.ContainsFunc(b.Devices(), body.Device.BindsAtOnce) {
 		gates |= feature.BindingConditions
+	}
+	if b.Features().Has(feature.PartitionableDevices) && slices.ContainsFunc(b.Devices(), body.Device.IsPartition) && !selectsNodesPerDevice(b) {
+		gates |= feature.PartitionableDevices
 	}
 	return gates
 }
@@ -41,14 +43,16 @@ type losses struct {
 	// gates holds those that the pool needs, and unsafe the devices that each one endangers.
 	gates  feature.Set
 	unsafe map[feature.Set][]string
-	// reserved and countersLost are for [Target].
-	reserved     sets.Set[string]
-	countersLost bool
+	// reserved and lost are for [Target].
+	reserved, lost sets.Set[string]
 }
+
+// chooser is called only if the server drops counters that the pool has.
+type chooser func(devices []body.Device, counterSets []resourceapi.CounterSet) choice
 
 // holdUnsafe holds back the devices that are unsafe without the fields that the
 // server drops. Headers has the pool's counter sets.
-func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set, choose func() choice, h holds) losses {
+func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set, choose chooser, h holds) losses {
 	l := losses{unsafe: map[feature.Set][]string{}}
 	if dropped = Unsent(dropped); dropped == 0 {
 		return l
@@ -69,9 +73,10 @@ func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set
 		case feature.Taints:
 			unsafe = body.Device.Blocked
 		case feature.PartitionableDevices:
-			var chosen sets.Set[string]
-			chosen, l.reserved = choose().make(devices, counterSets)
-			l.countersLost = !chosen.IsSuperset(l.reserved)
+			c := choose(devices, counterSets)
+			chosen, reserved := c.make(devices, counterSets)
+			l.reserved, l.lost = reserved, c.lost
+			holdLost(devices, c.lost, h)
 			unsafe = func(d body.Device) bool { return d.Features().Has(gate) && !chosen.Has(d.Name) }
 		case feature.CompatibilityGroups:
 			unsafe = consumesAny(contestedSets(devices))

@@ -39,6 +39,9 @@ type Base struct {
 // else: no device arrives and no taint is lifted. The input may be invalid.
 // Origins has the position in the base that each body comes from.
 func Reduced(r Request, base Base) (t Target, origins []int) {
+	if slices.ContainsFunc(base.Bodies, selectsNodesPerDevice) {
+		r.Dropped &^= feature.PartitionableDevices // No server takes such a slice without the gate's fields.
+	}
 	h := newHolds(r.Withheld)
 	wanted := map[string][]resourceapi.DeviceTaint{}
 	for _, device := range slices.Concat(r.Devices...) {
@@ -82,11 +85,14 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 		}
 	}
 
-	lost := holdUnsafe(sliced, base.Bodies, r.Dropped, func() choice { return newChoice(r, base.Bodies, nil) }, h)
+	choose := func(_ []body.Device, counterSets []resourceapi.CounterSet) choice {
+		return newChoice(r, base.Bodies, counterSets, nil)
+	}
+	losses := holdUnsafe(sliced, base.Bodies, r.Dropped, choose, h)
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
 	passed := gate(sliced, h, canTaint)
 
-	t.Omitted, t.Reserved, t.CountersLost = passed.omitted, r.Reserved.Union(lost.reserved), lost.countersLost
+	t.Omitted, t.Reserved, t.Lost = passed.omitted, r.Reserved.Union(losses.reserved), r.Lost.Union(losses.lost)
 	for i, b := range base.Bodies {
 		if base.Limits[i] == Empty {
 			header := b.Header()

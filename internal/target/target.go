@@ -26,8 +26,8 @@ type Request struct {
 	Dropped feature.Set
 	// Reserved is that of the pool's last target.
 	Reserved sets.Set[string]
-	// CountersLost is that of an earlier target, which may be another instance's.
-	CountersLost bool
+	// Lost is that of earlier targets, which may be another instance's.
+	Lost sets.Set[string]
 }
 
 // Omission is a device that is held back.
@@ -42,7 +42,6 @@ type Target struct {
 	// Reserved holds the partitions that have a share of the hardware while the
 	// server drops counters. One that is held back may be in use, and keeps its share.
 	Reserved sets.Set[string]
-	// CountersLost is set if some of those overlap, because they were on offer until
-	// the gate went off. They are not published, so only this tells of them after a restart.
-	CountersLost bool
+	// Lost holds the counter sets to name in [LostAnnotation].
+	Lost sets.Set[string]
 }

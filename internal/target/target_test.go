@@ -208,7 +208,7 @@ func TestNoPartitionIsSafeOnceTheGateGoesOffUnderOnesThatOverlap(t *testing.T) {
 	reduced, _ := Reduced(r, Base{Bodies: bodies(card)})
 	assert.Equal(t, "other plain", sketch(reduced))
 
-	r.Reserved = reduced.Reserved
+	r.Reserved, r.Lost = reduced.Reserved, reduced.Lost
 	assert.Equal(t, "other plain", sketch(whole(t, r, Surroundings{Stored: got.Bodies})), "the next pass")
 }
 

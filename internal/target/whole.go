@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
@@ -53,7 +54,12 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	}
 	sliced := mapDevices(r.Devices, func(device body.Device) body.Device { return withLegalTaints(device, h) })
 
-	lost := holdUnsafe(sliced, r.Input.Bodies, r.Dropped, func() choice { return newChoice(r, slices.Concat(s.Stored, s.Usable), invalid) }, h)
+	choose := func(devices []body.Device, counterSets []resourceapi.CounterSet) choice {
+		c := newChoice(r, slices.Concat(s.Stored, s.Usable), counterSets, invalid)
+		c.lost = c.stillLost(devices, counterSets)
+		return c
+	}
+	losses := holdUnsafe(sliced, r.Input.Bodies, r.Dropped, choose, h)
 	if len(invalid) > 0 {
 		sliced = [][]body.Device{holdInvalid(r, s, sliced[0], invalid, h)}
 	}
@@ -61,8 +67,8 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 
 	letIdleGroupsGo(sliced, h)
 	passed := gate(sliced, h, func(int) bool { return !r.Dropped.Has(feature.Taints) })
-	t.Omitted, t.Reserved, t.Faults = passed.omitted, lost.reserved, append(t.Faults, lost.faults(r.Dropped, passed.linked)...)
-	t.CountersLost = lost.countersLost
+	t.Omitted, t.Reserved, t.Lost = passed.omitted, losses.reserved, losses.lost
+	t.Faults = append(t.Faults, losses.faults(r.Dropped, passed.linked)...)
 	var err error
 	if t.Bodies, err = arrange(r, s, passed.devices); err != nil {
 		return Target{}, fault.Refused{Slice: -1, Err: err}
