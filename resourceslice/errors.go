@@ -145,6 +145,18 @@ func (e *RefusedError) Error() string {
 // Unwrap returns Err.
 func (e *RefusedError) Unwrap() error { return e.Err }
 
+// StillOfferedError says that the scheduler can still allocate devices that are
+// tainted, removed or held back, because their slices cannot be written. It comes
+// together with the error that says why. The write is tried again every few seconds.
+type StillOfferedError struct {
+	Pool    string
+	Devices []string
+}
+
+func (e *StillOfferedError) Error() string {
+	return fmt.Sprintf("pool %q: %s could not be taken off offer", e.Pool, list(e.Devices))
+}
+
 // ConflictError says that a wanted pool has a slice of another owner.
 type ConflictError struct {
 	Pool string

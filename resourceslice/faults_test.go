@@ -264,15 +264,8 @@ func TestDroppedFieldsAreTriedAgainWhileOtherSlicesKeepChanging(t *testing.T) {
 
 func TestAnInventoryIsCutForTheLayoutThatTheServerAccepts(t *testing.T) {
 	simulate(t, func(w *world) {
-		demand := func(inline bool) {
-			w.Admit(func(r memserver.Request) error {
-				if r.Slice != nil && len(r.Slice.Spec.Devices) > 0 && len(r.Slice.Spec.SharedCounters) > 0 != inline {
-					return errInvalid
-				}
-				return nil
-			})
-		}
-		demand(true)
+		gates := map[string]bool{"DRAPartitionableDevices": true}
+		w.become("1.34", gates)
 		c := w.start(resourceslice.Options{})
 		devices, sets := fixture.GPUs(2)
 		inventory := resourceslice.Inventory{Devices: devices, SharedCounters: sets, AllNodes: true}
@@ -287,8 +280,7 @@ func TestAnInventoryIsCutForTheLayoutThatTheServerAccepts(t *testing.T) {
 		require.ErrorContains(w, c.Wait(w.Context()), `needs counter set "gpu-0" in one slice`)
 		assert.Len(w, w.names("p"), len(devices))
 
-		demand(false)
-		w.BreakWatches()
+		w.become("1.35", gates)
 		w.pass(time.Second)
 		assert.NoError(w, c.Ready(nil))
 		assert.Equal(w, fixture.Names(inventory.Devices), w.names("p"))

@@ -25,19 +25,21 @@ func (w *world) refuseSlicesThatStartWith(devices ...string) {
 	})
 }
 
-func TestASickDeviceLeavesASliceThatTheServerNoLongerTakes(t *testing.T) {
+func TestASliceThatTheServerNoLongerTakesIsEmptiedOnlyOnceItIsGone(t *testing.T) {
 	for name, wiped := range map[string]bool{"in a complete pool": false, "in a wiped pool": true} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
 				c := w.publish(poolOf([]string{"a", "sick"}, []string{"b"}, []string{"c"}))
 				w.refuseSlicesThatStartWith("a")
 				require.NoError(w, c.SetDeviceTaint("p", "sick", fixture.Unhealthy))
+				want := []string{"a", "sick", "b", "c"}
 				if wiped {
 					w.wipe()
+					want = []string{"b", "c"}
 				}
 				w.pass(time.Second)
-				assert.Equal(w, []string{"b", "c"}, w.names("p"))
-				assert.Equal(w, 2, c.Status().Pools["p"].DevicesPublished)
+				assert.Equal(w, want, w.names("p"))
+				assert.Equal(w, len(want), c.Status().Pools["p"].DevicesPublished)
 
 				w.Admit(nil)
 				w.pass(5 * time.Minute)

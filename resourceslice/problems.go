@@ -39,6 +39,12 @@ func poolProblem(pool string, f fault.Fault, final bool) status.Problem {
 			return status.Problem{Err: err}
 		}
 		return status.Problem{Kind: "move", Err: err}
+	case fault.StillOffered:
+		err := &StillOfferedError{Pool: pool, Devices: f.Devices}
+		if !final { // The ErrorHandler hears of an outage once.
+			return status.Problem{Err: err}
+		}
+		return problemOf(err)
 	case fault.Rival:
 		return status.Problem{Kind: "rival" + f.Manager, Err: &RivalError{Pool: pool, Manager: f.Manager}}
 	case fault.FeatureGate:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -132,4 +133,28 @@ func BlamedGates(err error, sent body.Body) (off feature.Set) {
 		}
 	}
 	return off
+}
+
+// BlamesContent reports whether a refusal is sure to be about what was sent. One
+// by admission may as well be about the kind of request, such as a dry run.
+func BlamesContent(err error) bool {
+	namesField := func(cause metav1.StatusCause) bool { return cause.Field != "" }
+	return slices.ContainsFunc(causes(err), namesField) || apierrors.IsRequestEntityTooLargeError(err) || tooLarge.MatchString(err.Error())
+}
+
+// WantedLayout returns where the server wants counter sets, if a refusal shows that they are in the wrong place.
+func WantedLayout(err error, sent body.Body) feature.Layout {
+	hasCounterSets := len(sent.CounterSets()) > 0
+	for _, cause := range causes(err) {
+		switch {
+		case cause.Field == "spec.sharedCounters" && len(sent.Devices()) == 0: // It has too many for such a server.
+			return feature.Inline
+		case cause.Type != metav1.CauseTypeFieldValueInvalid:
+		case cause.Field == "spec" && hasCounterSets && len(sent.Devices()) > 0:
+			return feature.Apart
+		case strings.HasSuffix(cause.Field, "].counterSet") && !hasCounterSets:
+			return feature.Inline
+		}
+	}
+	return feature.UnknownLayout
 }

@@ -3,6 +3,7 @@ package apiclient
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -45,6 +46,36 @@ func (c *Client) ProbeGates(ctx context.Context, content body.Body, render Rende
 		return feature.Knowledge{Current: off, Dropped: off}, nil
 	}
 	return answers, err
+}
+
+// Canary returns content that uses a gate as some other content does, and has
+// nothing else of it. A policy that alters certain devices leaves it alone, so
+// if it loses the gate's fields, the gate is off.
+func Canary(gate feature.Set, like body.Body) body.Body {
+	spec := body.Spec{NodeSelector: like.Header().NodeSelector}
+	example := slices.IndexFunc(like.Devices(), func(d body.Device) bool { return d.Features().Has(gate) })
+	device := resourceapi.Device{Name: "probe"}
+	switch {
+	case gate == feature.PartitionableDevices: // By itself, a counter set suits every layout.
+		spec.SharedCounters = []resourceapi.CounterSet{{Name: "probe", Counters: map[string]resourceapi.Counter{"probe": {}}}}
+		return body.Encode(spec)
+	case example < 0:
+		spec.SharedCounters = like.Header().SharedCounters
+		return body.Encode(spec)
+	case gate == feature.Taints:
+		device.Taints = []resourceapi.DeviceTaint{
+			{Key: "slicekeeper/probe", Effect: resourceapi.DeviceTaintEffectNoSchedule},
+			{Key: "slicekeeper/probe", Effect: resourceapi.DeviceTaintEffectNoExecute},
+		}
+	case gate == feature.ListAttributes:
+		device.Attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{"probe": {IntValues: []int64{1}}}
+	default:
+		device = like.Devices()[example].Without(feature.Taints).Decode()
+		device.Name, device.Attributes = "probe", nil
+		device.NodeName, device.NodeSelector, device.AllNodes = nil, nil, nil
+	}
+	spec.Devices = []resourceapi.Device{device}
+	return body.Encode(spec)
 }
 
 func (c *Client) probe(ctx context.Context, sent body.Body, render Render) (feature.Knowledge, error) {

@@ -52,15 +52,16 @@ func (a Answers) Doubt() bool {
 
 // DryRuns returns the steps of a plan that have to be tried first, because their
 // refusal in mid-change would spoil a pool that is usable. Content that is
-// stored already needs none, nor does a first write that goes alone.
-func (a Answers) DryRuns(p plan.Plan, newest []*plan.Slice) (steps []plan.Step) {
+// stored already needs none, nor does a first write that goes alone, unless
+// all are to be tried.
+func (a Answers) DryRuns(p plan.Plan, newest []*plan.Slice, all bool) (steps []plan.Step) {
 	protects := p.Risky && plan.Complete(newest)
 	for i, stage := range p.Stages {
 		for _, step := range stage {
 			if _, taken := a[step.Body.Key()]; taken || step.Verb == plan.Delete || step.Old != nil && step.Old.Body.Identical(step.Body) {
 				continue
 			}
-			if protects && (i > 0 || len(stage) > 1) && !stored(step) || mayChangeNothing(step) {
+			if all || protects && (i > 0 || len(stage) > 1) && !stored(step) || mayChangeNothing(step) {
 				steps = append(steps, step)
 			}
 		}

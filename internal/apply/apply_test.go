@@ -103,9 +103,9 @@ func TestOnlyNewContentThatCouldSpoilAUsablePoolGetsADryRun(t *testing.T) {
 	lock, same, passed, added := write(0, own[0], "x"), write(1, own[1], "same"), write(2, nil, "y"), write(3, nil, "z")
 	renewal, a := plan.Plan{Stages: [][]plan.Step{{lock}, {same, passed, added}}, Risky: true}, Answers{}
 	a.learn(passed.Body, passed.Body)
-	assert.Equal(t, []plan.Step{added}, a.DryRuns(renewal, own))
-	assert.Empty(t, a.DryRuns(renewal, own[:1]), "an incomplete pool")
-	assert.Empty(t, a.DryRuns(renewal, nil), "a new pool")
+	assert.Equal(t, []plan.Step{added}, a.DryRuns(renewal, own, false))
+	assert.Empty(t, a.DryRuns(renewal, own[:1], false), "an incomplete pool")
+	assert.Empty(t, a.DryRuns(renewal, nil, false), "a new pool")
 
 	a.KeepOnly(sets.New(added.Body.Key()))
 	assert.Empty(t, a, "content that is no longer wanted")

@@ -3,8 +3,10 @@ package apply
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 )
@@ -24,28 +26,44 @@ func (f Failure) Error() string {
 
 func (f Failure) Unwrap() error { return f.Err }
 
+// Success is a step that did, and is no fence.
+type Success struct {
+	Step plan.Step
+	// Stored is what the server has made of the content. It is empty for a delete.
+	Stored body.Body
+}
+
+// Answers returns what the reply shows about feature gates.
+func (s Success) Answers() feature.Knowledge {
+	return feature.FromReply(replacedFeatures(s.Step), s.Step.Body.Features(), s.Stored.Features())
+}
+
 // Report is how a [Batch] went.
 type Report struct {
-	Failures []Failure
-	// Passed counts the steps that succeeded, apart from fences.
-	Passed int
-	// Learnt is what the replies show about feature gates.
-	Learnt feature.Knowledge
+	Failures  []Failure
+	Successes []Success
 	// Unfinished is set if some steps were not sent.
 	Unfinished bool
+}
+
+// spoilt reports whether the steps that follow cannot count on those that were sent.
+func (r Report) spoilt() bool {
+	lostFields := func(s Success) bool { return s.Answers().Dropped.Has(feature.Harmful) }
+	return r.Unfinished || len(r.Failures) > 0 || slices.ContainsFunc(r.Successes, lostFields)
 }
 
 // note remembers what one reply teaches.
 func (w *Writer) note(ctx context.Context, batch Batch, step plan.Step, r reply, report *Report) {
 	name, outcome := batch.Renderer.Name(step), apiclient.Classify(r.err)
-	attempt := attempt{slice: name, dryRun: batch.DryRun, fence: step.IsFence()}
-	if outcome == apiclient.Unknown && !batch.DryRun && !step.IsFence() {
+	attempt := attempt{slice: name, fence: step.IsFence()}
+	unanswered := outcome == apiclient.Unknown && !batch.DryRun
+	if unanswered && !step.IsFence() {
 		w.Unanswered.add(name, step)
 	}
-	inferred := outcome == apiclient.Unknown && ctx.Err() == nil && w.strikes.add(attempt, step.Body, w.env.Client.Passed(batch.DryRun))
+	inferred := unanswered && ctx.Err() == nil && w.strikes.add(attempt, step.Body, w.env.Client.Passed(false))
 	if inferred {
 		outcome = apiclient.Refused
-	} else if outcome == apiclient.Done {
+	} else if outcome == apiclient.Done && !batch.DryRun {
 		delete(w.strikes, attempt)
 	}
 
@@ -59,10 +77,12 @@ func (w *Writer) note(ctx context.Context, batch Batch, step plan.Step, r reply,
 	if step.IsFence() {
 		return
 	}
-	if report.Passed++; r.stored != nil {
-		w.Answers.learn(step.Body, r.stored.Body)
-		report.Learnt = report.Learnt.With(feature.FromReply(replacedFeatures(step), step.Body.Features(), r.stored.Body.Features()))
+	success := Success{Step: step}
+	if r.stored != nil {
+		success.Stored = r.stored.Body
+		w.Answers.learn(step.Body, success.Stored)
 	}
+	report.Successes = append(report.Successes, success)
 }
 
 func replacedFeatures(step plan.Step) feature.Set {

@@ -24,8 +24,8 @@ const (
 type strikes map[attempt]*streak
 
 type attempt struct {
-	slice         string
-	dryRun, fence bool
+	slice string
+	fence bool
 }
 
 type streak struct {
@@ -56,12 +56,12 @@ func (s strikes) add(a attempt, sent body.Body, passed uint64) (refused bool) {
 // Control sends a write that changes nothing if a slice keeps failing and no
 // other request has passed since. Only its success matters, to the next failure.
 func (w *Writer) Control(ctx context.Context, failed Batch, failures []Failure, own []*plan.Slice) {
-	failing := func(name string) *streak { return w.strikes[attempt{slice: name, dryRun: failed.DryRun}] }
+	failing := func(name string) *streak { return w.strikes[attempt{slice: name}] }
 	needed := slices.ContainsFunc(failures, func(f Failure) bool {
 		current := failing(failed.Renderer.Name(f.Step))
-		return f.Outcome == apiclient.Unknown && current != nil && current.failures > 1 && current.passed == w.env.Client.Passed(failed.DryRun)
+		return f.Outcome == apiclient.Unknown && current != nil && current.failures > 1 && current.passed == w.env.Client.Passed(false)
 	})
-	if !needed || len(own) == 0 {
+	if !needed || failed.DryRun || len(own) == 0 {
 		return
 	}
 	sound := own[max(0, slices.IndexFunc(own, func(s *plan.Slice) bool { return failing(s.Meta.Name) == nil }))]

@@ -69,7 +69,8 @@ func (w *Writer) Send(ctx context.Context, batch Batch) (report Report) {
 		for i, reply := range replies {
 			w.note(ctx, batch, stage[i], reply, &report)
 		}
-		if report.Unfinished = len(replies) < len(stage); report.Unfinished || len(report.Failures) > 0 {
+		report.Unfinished = len(replies) < len(stage)
+		if report.spoilt() {
 			break
 		}
 	}

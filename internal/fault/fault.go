@@ -42,6 +42,8 @@ type (
 		Devices []string
 	}
 
+	// StillOffered is devices whose bad news is not stored.
+	StillOffered struct{ Devices []string }
 	// Rival is another writer that keeps undoing repairs.
 	Rival struct{ Manager string }
 
@@ -64,13 +66,14 @@ type (
 	}
 )
 
-func (Invalid) fault()     {}
-func (Refused) fault()     {}
-func (Failed) fault()      {}
-func (Imposed) fault()     {}
-func (Conflict) fault()    {}
-func (Move) fault()        {}
-func (Rival) fault()       {}
-func (FeatureGate) fault() {}
-func (Dropped) fault()     {}
-func (Filter) fault()      {}
+func (Invalid) fault()      {}
+func (Refused) fault()      {}
+func (Failed) fault()       {}
+func (Imposed) fault()      {}
+func (Conflict) fault()     {}
+func (Move) fault()         {}
+func (Rival) fault()        {}
+func (FeatureGate) fault()  {}
+func (Dropped) fault()      {}
+func (Filter) fault()       {}
+func (StillOffered) fault() {}

@@ -28,6 +28,9 @@ const (
 	EffectNone
 )
 
+// OfCounters holds the gates whose fields go with the counters that they are part of.
+const OfCounters = CompatibilityGroups | SharedConsumableCapacity | PartitionTypes
+
 // Harmful holds the gates whose loss lets the scheduler hand out a device that
 // it should not. Package target holds such devices back.
 var Harmful = func() (harmful Set) {

@@ -50,8 +50,8 @@ func (k Knowledge) Outdated() Knowledge {
 // what the replaced slice used even while its gate is off.
 func FromReply(replaced, sent, stored Set) Knowledge {
 	dropped := sent &^ stored &^ EffectNone // Only a refusal shows that one.
-	if dropped.Has(PartitionableDevices) {  // These went with the counters that they are part of.
-		dropped &^= CompatibilityGroups | SharedConsumableCapacity | PartitionTypes
+	if dropped.Has(PartitionableDevices) {
+		dropped &^= OfCounters
 	}
 	return Knowledge{Current: sent&stored&^replaced | dropped, Dropped: dropped}
 }

@@ -58,6 +58,9 @@ func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
 	if !ok {
 		return Plan{}, false
 	}
+	if p.Risky {
+		p = p.ledBy(suspect(in.Targets))
+	}
 	// The gaps close last, so the pool turns complete with its final content.
 	p.then(relabelled, missing)
 	p.Revision = revision
@@ -80,7 +83,12 @@ func newGeneration(in Input, holders []*Slice) Plan {
 	for i, holder := range holders {
 		steps[i] = put(i, holder, revision, in.Targets[i])
 	}
-	return rewrite(steps, max(0, slices.IndexFunc(in.Targets, func(t Target) bool { return t.Suspect })))
+	return rewrite(steps, max(0, suspect(in.Targets)))
+}
+
+// suspect returns the position of the first suspect target, or -1.
+func suspect(targets []Target) int {
+	return slices.IndexFunc(targets, func(t Target) bool { return t.Suspect })
 }
 
 func rewrite(steps []Step, lock int) Plan {

@@ -28,7 +28,11 @@ func Renew(newest []*Slice, targets []Target, generation int64) Plan {
 	for i, slice := range newest {
 		steps[i] = put(slice.Index, slice, Revision{Generation: generation, Count: slice.Count}, targets[i])
 	}
-	return rewrite(steps, max(0, slices.IndexFunc(steps, func(s Step) bool { return !s.Body.Identical(s.Old.Body) })))
+	lock := suspect(targets)
+	if lock < 0 {
+		lock = slices.IndexFunc(steps, func(s Step) bool { return !s.Body.Identical(s.Old.Body) })
+	}
+	return rewrite(steps, max(0, lock))
 }
 
 // Revert returns the writes that bring back an earlier generation, of which some

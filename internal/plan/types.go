@@ -135,6 +135,19 @@ func (p Plan) Without(drop func(Step) bool) Plan {
 	return rest
 }
 
+// ledBy returns the plan with the step for one slice ahead of the rest of its stage.
+func (p Plan) ledBy(index int) Plan {
+	led := Plan{Revision: p.Revision, Risky: p.Risky}
+	for _, stage := range p.Stages {
+		if i := slices.IndexFunc(stage, func(s Step) bool { return s.Index == index }); i >= 0 && index >= 0 {
+			led.then(stage[i:i+1], slices.Concat(stage[:i], stage[i+1:]))
+		} else {
+			led.then(stage)
+		}
+	}
+	return led
+}
+
 // Empty reports whether there is nothing to do.
 func (p Plan) Empty() bool { return len(p.Stages) == 0 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/target"
 )
@@ -21,6 +22,8 @@ type news struct {
 	slices sets.Set[string]
 	// target is what the slices hold afterwards.
 	target target.Target
+	// wanted is what they would hold if the server refused nothing.
+	wanted []body.Body
 }
 
 // news works out the bad news for the stored slices. Unless it is the last
@@ -33,10 +36,15 @@ func (p *pass) news(lastResort bool) (n news) {
 	spare := p.writer.Unanswered.Spare(p.history.highest.Generation)
 	// A gate that was off is taken to be off still: asking would take a request.
 	t, writes := p.reduce(p.request(p.server.Dropped), target.Base{Bodies: plan.Bodies(newest), Fixed: lastResort}, func(t target.Target) plan.Plan {
-		if n.pending = len(t.Bodies) != len(newest); n.pending {
+		if n.wanted == nil {
+			n.wanted = t.Bodies
+		}
+		if len(t.Bodies) != len(newest) {
+			n.pending = true
 			return plan.Plan{}
 		}
 		writes := plan.Reduce(newest, p.targets(t), spare)
+		n.pending = n.pending || !writes.Empty()
 		// A lost write could bring back a partition that overlaps one which goes.
 		if slices.ContainsFunc(writes.Steps(), plan.Step.FreesCounters) && p.writer.Unanswered.Threaten(writes, p.stored.own, p.sliceName) {
 			return plan.Renew(newest, p.targets(t), spare)
@@ -44,14 +52,15 @@ func (p *pass) news(lastResort bool) (n news) {
 		return writes
 	})
 
-	n.pending, n.slices = n.pending || !writes.Empty(), sets.New[string]()
-	n.target = t
+	n.target, n.slices = t, sets.New[string]()
 	for _, step := range writes.Steps() {
 		if !step.Body.Identical(step.Old.Body) {
 			n.slices.Insert(step.Old.Meta.Name)
 		}
 	}
-	if len(p.denials) <= 2 { // The input, the held pool and this have each had their try.
+	// A generation that cannot be finished would take all devices off offer.
+	spoils := writes.Revision.Generation > newest[0].Generation && len(p.refusals.in(writes)) > 0
+	if !spoils && len(p.denials) <= 2 { // The input, the held pool and this have each had their try.
 		n.plan = writes.Without(p.refusals.has)
 	}
 	return n
@@ -87,7 +96,11 @@ func (p *pass) sendNews(ctx context.Context, g goal, n news) *Result {
 	p.history.noteDetour(n.plan)
 	p.history.noteTarget(n.target)
 	// Without an owner to render, references stay as they are.
-	return p.sendAs(ctx, p.renderer(nil), n.plan.Stages, false)
+	result := p.sendAs(ctx, p.renderer(nil), n.plan.Stages, false)
+	if p.refusals.suspect < 0 {
+		p.refusals.accuse(n.plan)
+	}
+	return result
 }
 
 // first returns the stages with the steps that carry bad news ahead of the others.

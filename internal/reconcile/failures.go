@@ -58,18 +58,16 @@ func (p *pass) handle(failures []apply.Failure) *Result {
 
 func (p *pass) refused(f apply.Failure) {
 	p.wasRefused = true
-	// If a gate is to blame, the next target does without its fields.
+	// If a gate or the layout is to blame, the next target does better.
 	if off := apiclient.BlamedGates(f.Err, f.Step.Body); off != 0 {
 		p.learn(feature.Knowledge{Current: off, Dropped: off})
 		return
 	}
-	if p.needsLayout() && p.server.Layout != feature.UnknownLayout && p.refusals.retryAt.IsZero() {
-		p.env.Server.Doubt() // The layout may be for a server that is gone.
+	if wanted := apiclient.WantedLayout(f.Err, f.Step.Body); p.needsLayout() && wanted != feature.UnknownLayout && wanted != p.server.Layout {
+		p.learn(feature.Knowledge{Layout: wanted})
+		return
 	}
-	p.refusals.add(f.Step, f.Err)
-	if f.Inferred { // It may have been bad luck.
-		p.refusals.hurry(p.refusals.rounds - 1)
-	}
+	p.refusals.add(f)
 }
 
 func (p *pass) retry(err error) *Result {

@@ -34,14 +34,17 @@ func (p *pass) ask(ctx context.Context, patience time.Duration, question func() 
 		p.server = p.server.With(shared)
 		return nil
 	}
-	return question()
+	if result := question(); result != nil {
+		return result
+	}
+	return p.verify(ctx)
 }
 
 // featureProbes returns the steps that show whether a goal's fields are dropped,
 // where that changes the target. A patch needs none: all it can add is a taint
 // on a device that is on offer already.
 func (p *pass) featureProbes(g goal) []plan.Step {
-	if g.patched {
+	if g.patched || p.unadvised {
 		return nil
 	}
 	return apply.FeatureProbes(g.plan, target.Probed&^p.server.Current)
@@ -107,7 +110,8 @@ func (p *pass) confirm(ctx context.Context, g goal) *Result {
 		defer cancel()
 		known, content := p.server.Current, sample(plan.Bodies(p.stored.newest), gates)
 		answers, err := p.env.Client.ProbeGates(limited, content, p.renderProbe)
-		if p.learn(answers); p.server.Current != known || ctx.Err() != nil {
+		p.hear(answers, content, gates)
+		if p.server.Current != known || p.alterations.suspected != 0 || ctx.Err() != nil {
 			return nil
 		}
 		if first := p.env.Server.Postpone(err); first && err != nil {

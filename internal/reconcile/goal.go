@@ -12,7 +12,6 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
-	"github.com/slicekeeper/slicekeeper/internal/layout"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/status"
@@ -45,8 +44,6 @@ func (p *pass) obstacles() []fault.Fault {
 		return []fault.Fault{fault.Imposed{Err: p.turn.NoRules}}
 	case len(p.denials) > 0:
 		return p.denials[:1]
-	case p.needsLayout() && p.refusals.probe != nil:
-		return []fault.Fault{fault.Refused{Slice: -1, Err: p.refusals.probe}}
 	}
 	return nil
 }
@@ -74,7 +71,7 @@ func (p *pass) goal() goal {
 	var unfit fault.Fault
 	g.Target, unfit = target.Whole(p.request(p.server.Off()), target.Surroundings{
 		Stored: plan.Bodies(stored), Usable: p.history.usable, Placement: p.history.placement(p.stored.newest),
-		Inline: p.server.Layout == feature.Inline, Refusals: p.refusals.devices, Arriving: g.arriving,
+		Inline: p.inline(), Refusals: p.refusals.devices, Arriving: g.arriving,
 	})
 	if unfit != nil {
 		return p.hold(goal{obstacles: []fault.Fault{unfit}})
@@ -143,6 +140,10 @@ func (p *pass) planHold(t target.Target) plan.Plan {
 // for as long as the server is known to refuse it.
 func (p *pass) reduce(r target.Request, base target.Base, planFor func(target.Target) plan.Plan) (target.Target, plan.Plan) {
 	base.Limits = map[int]target.Limit{}
+	var newest int64
+	if len(p.stored.newest) > 0 {
+		newest = p.stored.newest[0].Generation
+	}
 	for {
 		t, origins := target.Reduced(r, base)
 		writes, before := planFor(t), maps.Clone(base.Limits)
@@ -152,7 +153,7 @@ func (p *pass) reduce(r target.Request, base target.Base, planFor func(target.Ta
 			}
 			for i, b := range t.Bodies {
 				if b.Identical(step.Body) {
-					base.Limits[origins[i]] = min(before[origins[i]]+1, target.Empty)
+					base.Limits[origins[i]] = p.refusals.nextLimit(before[origins[i]], step, newest)
 				}
 			}
 		}
@@ -165,7 +166,7 @@ func (p *pass) reduce(r target.Request, base target.Base, planFor func(target.Ta
 func (p *pass) request(dropped feature.Set) target.Request {
 	return target.Request{
 		Input: p.input, Devices: p.screened.Devices, Withheld: p.screened.Withheld, Dropped: dropped,
-		Reserved: p.history.reserved, Lost: p.history.lostSets(p.stored.own),
+		Stripped: p.alterations.stripped, Reserved: p.history.reserved, Lost: p.history.lostSets(p.stored.own),
 	}
 }
 
@@ -185,11 +186,12 @@ func (p *pass) plan(t target.Target, minGeneration int64) plan.Plan {
 
 func (p *pass) targets(t target.Target) []plan.Target {
 	targets, lost := make([]plan.Target, len(t.Bodies)), target.FormatLost(t.Lost)
+	suspect := p.refusals.suspectAmong(t.Bodies)
 	for i, b := range t.Bodies {
 		p.consider(b.Key())
 		targets[i] = plan.Target{
 			Body: b, Lost: lost, Altered: p.writer.Answers.Altered(b), TaintsIgnored: p.server.Dropped.Has(feature.Taints),
-			Suspect: i == p.refusals.suspect || p.refusals.suspect < 0 && b.Size() > layout.MaxBytes,
+			Suspect: i == suspect,
 		}
 	}
 	return targets

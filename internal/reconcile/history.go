@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/apply"
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/input"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
@@ -24,7 +26,7 @@ type history struct {
 	usableRevision plan.Revision
 	usableKnown    bool
 	// since holds the partitions that it lacks and that have been sent or seen since.
-	since map[string]body.Device
+	since map[string]partition
 
 	// reserved and lost are those of the last target.
 	reserved, lost sets.Set[string]
@@ -33,6 +35,13 @@ type history struct {
 	// minGeneration answers. That is zero while none is outstanding.
 	raises        int
 	minGeneration int64
+}
+
+// partition is one that a pod may have got.
+type partition struct {
+	body.Device
+	// stored is set unless it was only in writes that got no answer.
+	stored bool
 }
 
 // observe takes in the pool's slices. Unwanted is set while it is being removed.
@@ -46,7 +55,7 @@ func (h *history) observe(own, newest []*plan.Slice, unwanted bool) {
 	case plan.Complete(newest):
 		h.setUsable(plan.Bodies(newest), newest[0].Revision)
 	default:
-		h.notePublished(plan.Bodies(newest))
+		h.notePublished(plan.Bodies(newest), true)
 	}
 	h.observed = true
 }
@@ -56,7 +65,7 @@ func (h *history) setUsable(bodies []body.Body, revision plan.Revision) {
 }
 
 // notePublished remembers partitions that a pod may get although the pool is not seen complete with them.
-func (h *history) notePublished(bodies []body.Body) {
+func (h *history) notePublished(bodies []body.Body, stored bool) {
 	if len(h.usable) == 0 {
 		return
 	}
@@ -70,11 +79,39 @@ func (h *history) notePublished(bodies []body.Body) {
 		}
 		if !known.Has(device.Name) {
 			if h.since == nil {
-				h.since = map[string]body.Device{}
+				h.since = map[string]partition{}
 			}
-			h.since[device.Name] = device
+			h.since[device.Name] = partition{device, stored || h.since[device.Name].stored}
 		}
 	}
+}
+
+// noteWrites remembers the partitions that writes have published, or may have.
+func (h *history) noteWrites(report apply.Report) {
+	var stored, unanswered []body.Body
+	for _, s := range report.Successes {
+		if addsDevices(s.Step) {
+			stored = append(stored, s.Stored)
+		}
+	}
+	for _, f := range report.Failures {
+		switch {
+		case f.Inferred: // Had any of those writes been stored, the last would have met a conflict.
+			for _, device := range f.Step.Body.Devices() {
+				if !h.since[device.Name].stored {
+					delete(h.since, device.Name)
+				}
+			}
+		case f.Outcome == apiclient.Unknown && addsDevices(f.Step):
+			unanswered = append(unanswered, f.Step.Body)
+		}
+	}
+	h.notePublished(stored, true)
+	h.notePublished(unanswered, false)
+}
+
+func addsDevices(step plan.Step) bool {
+	return step.Old == nil || step.Old.Revision != step.Revision || !slices.EqualFunc(step.Old.Body.Devices(), step.Body.Devices(), body.SameDevice)
 }
 
 // noteTarget is for a target that is about to be written. Nothing is forgotten
@@ -101,7 +138,7 @@ func (h *history) base(own []*plan.Slice) target.Base {
 	}
 	base := target.Base{Bodies: h.usable}
 	for _, name := range slices.Sorted(maps.Keys(h.since)) {
-		base.Lacking = append(base.Lacking, h.since[name])
+		base.Lacking = append(base.Lacking, h.since[name].Device)
 	}
 	return base
 }

@@ -40,6 +40,10 @@ type pass struct {
 	denials []fault.Fault
 	// relevant holds the keys of the content that the pass has considered.
 	relevant sets.Set[body.Key]
+	// unadvised is set once the server has turned out to answer no dry runs.
+	unadvised bool
+	// lastNews is the bad news as of the latest step.
+	lastNews news
 	// executed is the intent of the plan that it has carried out.
 	executed intent
 
@@ -106,10 +110,11 @@ func (p *pass) step(ctx context.Context) *Result {
 	fences := p.writer.Unanswered.Fences(g.plan, p.stored.own, p.sliceName)
 	var news news
 	if g.patched && len(fences) == 0 {
-		news = patchNews(g.plan)
-	} else if g.frozen || !g.plan.Empty() {
+		news = patchNews(g)
+	} else if g.frozen || g.held || !g.plan.Empty() {
 		news = p.news(g.frozen || p.pacing.failed)
 	}
+	p.lastNews = news
 	// A lost write may be about to offer a device that has since become bad news.
 	lost := len(p.writer.Unanswered) > 0
 	p.badNews = news.pending || p.screened.Unfinished || p.turn.Urgent && lost
@@ -172,8 +177,9 @@ func (p *pass) reconsider() {
 		if p.recheckAt = (time.Time{}); p.writer.Answers.Doubt() {
 			p.rivalry.achieved = false
 		}
+		p.alterations.forget()
 	}
-	p.connection = connection
+	p.server, p.connection = p.alterations.over(p.server), connection
 }
 
 // learn adds to what is known about the server, for this pass and for all pools.

@@ -55,7 +55,7 @@ func (p *pass) remember(g goal) {
 func (p *pass) patchedGoal() (g goal, ok bool) {
 	last := p.last.target
 	if last == nil || p.last.connection != p.connection || p.last.dropped != p.server.Dropped ||
-		len(p.turn.Arrivals.From)+len(p.refusals.steps) > 0 || p.atomic() || p.pacing.failed && len(p.last.changed) > 0 ||
+		len(p.turn.Arrivals.From)+len(p.refusals.steps) > 0 || p.alterations.exist() || p.atomic() || p.pacing.failed && len(p.last.changed) > 0 ||
 		!plan.Complete(p.stored.newest) || !slices.EqualFunc(p.stored.newest, last.Bodies, func(s *plan.Slice, b body.Body) bool { return s.Body.Equivalent(b) }) {
 		return goal{}, false
 	}
@@ -67,9 +67,9 @@ func (p *pass) patchedGoal() (g goal, ok bool) {
 }
 
 // patchNews finds the bad news in the plan of a patch, which keeps each device in its place.
-func patchNews(patch plan.Plan) news {
-	n := news{slices: sets.New[string]()}
-	for _, step := range patch.Steps() {
+func patchNews(g goal) news {
+	n := news{slices: sets.New[string](), wanted: g.Bodies}
+	for _, step := range g.plan.Steps() {
 		for i, device := range step.Body.Devices() {
 			if input.Sickened(step.Old.Body.Devices()[i], device) {
 				n.pending = true

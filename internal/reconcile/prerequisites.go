@@ -10,7 +10,6 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/body"
-	"github.com/slicekeeper/slicekeeper/internal/fault"
 	"github.com/slicekeeper/slicekeeper/internal/feature"
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
@@ -28,11 +27,13 @@ func (p *pass) prerequisite() func(context.Context) *Result {
 		return p.refresh
 	case p.screened.Unfinished:
 		return func(context.Context) *Result { return &Result{Next: workqueue.Now()} }
+	case p.alterations.suspected != 0:
+		return func(ctx context.Context) *Result { return p.ask(ctx, maxAskWait, func() *Result { return nil }) }
 	case p.input == nil || len(p.obstacles()) > 0:
 		return nil
 	case !ownerKnown && !p.ownerChecked:
 		return p.checkOwner
-	case p.needsLayout() && p.server.Layout == feature.UnknownLayout && p.doubtsLayout():
+	case p.needsLayout() && p.server.Layout == feature.UnknownLayout && p.inline() && !p.unadvised:
 		return p.probeLayout
 	}
 	return nil
@@ -48,11 +49,13 @@ func (p *pass) needsLayout() bool {
 	return p.input != nil && p.input.Inventory && len(p.input.Bodies[0].CounterSets()) > 0
 }
 
-// doubtsLayout reports whether the server may want counter sets beside their
-// devices. Most want them apart, so that is tried without asking.
-func (p *pass) doubtsLayout() bool {
-	return p.server.WasInline || len(p.refusals.steps) > 0 ||
-		slices.ContainsFunc(p.history.usable, isInline) || slices.ContainsFunc(plan.Bodies(p.stored.newest), isInline)
+// inline reports whether the server wants counter sets beside their devices, or
+// did when it last showed. Most want them apart, so that is tried without asking.
+func (p *pass) inline() bool {
+	if p.server.Layout != feature.UnknownLayout {
+		return p.server.Layout == feature.Inline
+	}
+	return p.server.WasInline || slices.ContainsFunc(p.history.usable, isInline) || slices.ContainsFunc(plan.Bodies(p.stored.newest), isInline)
 }
 
 func isInline(b body.Body) bool { return len(b.CounterSets()) > 0 && len(b.Devices()) > 0 }
@@ -65,18 +68,12 @@ func (p *pass) probeLayout(ctx context.Context) *Result {
 		spec.NodeSelector = selector
 		return p.renderProbe(body.Encode(spec))
 	})
-	switch apiclient.Classify(err) {
-	case apiclient.Done:
-		if p.learn(answers); answers.Layout == feature.Inline {
-			clear(p.refusals.devices) // They may have been blamed for the layout.
-		}
-	case apiclient.Refused:
-		p.refusals.addProbe(err)
-	case apiclient.Denied:
-		p.denials = append(p.denials, fault.Refused{Slice: -1, Err: err})
-	default:
-		return p.retry(err)
+	if err != nil {
+		result := p.probeFailed(ctx, err)
+		p.unadvised = result == nil
+		return result
 	}
+	p.learn(answers)
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/screen"
 	"github.com/slicekeeper/slicekeeper/internal/status"
+	"github.com/slicekeeper/slicekeeper/internal/target"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
 
@@ -71,16 +72,19 @@ type Reconciler struct {
 	writer *apply.Writer
 	screen screen.Screen
 
-	history  history
-	refusals refusals
-	rivalry  rivalry
-	pacing   pacing
-	last     lastTarget
+	history     history
+	refusals    refusals
+	alterations alterations
+	rivalry     rivalry
+	pacing      pacing
+	last        lastTarget
 
 	// connection is that of the server which gave the remembered answers, and
 	// recheckAt is when to ask again about fields that it dropped.
 	connection uint64
 	recheckAt  time.Time
+	// dryRunFailures counts the times in a row that dry runs got no answer.
+	dryRunFailures int
 	// submittedAt is the time of the oldest submission without an answer.
 	submittedAt time.Time
 }
@@ -89,7 +93,8 @@ type Reconciler struct {
 func New(env *Env, pool string) *Reconciler {
 	return &Reconciler{
 		env: env, writer: apply.NewWriter(env.Env, pool),
-		refusals: newRefusals(env.SyncDelay), rivalry: rivalry{damper: damper{limit: env.SyncDelay}},
+		alterations: alterations{stripped: target.Stripped{}},
+		refusals:    newRefusals(env.SyncDelay), rivalry: rivalry{damper: damper{limit: env.SyncDelay}},
 	}
 }
 

@@ -8,9 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/apply"
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/fault"
 	"github.com/slicekeeper/slicekeeper/internal/jitter"
+	"github.com/slicekeeper/slicekeeper/internal/layout"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 	"github.com/slicekeeper/slicekeeper/internal/target"
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
@@ -24,13 +26,12 @@ const maxRefusalDoublings = 3
 type refusals struct {
 	firstPause time.Duration
 
-	steps   map[body.Key]fault.Refused // by refusalKey
+	steps   map[body.Key]refusal // by refusalKey
 	devices target.Refusals
-	// probe is the refusal of the probe for the server's layout.
-	probe error
-	// suspect is the position of the input's slice that was last refused without a
-	// dry run to warn of it, or -1. It outlasts the pause.
+	// suspect is the position of the slice that is most likely to be refused, or -1,
+	// and culprit the content of the last one that was. They outlast the pause.
 	suspect int
+	culprit body.Key
 
 	// changes counts what was learnt and forgotten.
 	changes int
@@ -39,8 +40,14 @@ type refusals struct {
 	retryAt time.Time
 }
 
+type refusal struct {
+	fault.Refused
+	// inferred is set if the server only keeps failing on the step.
+	inferred bool
+}
+
 func newRefusals(syncDelay time.Duration) refusals {
-	return refusals{firstPause: max(syncDelay, time.Second), steps: map[body.Key]fault.Refused{}, devices: target.Refusals{}, suspect: -1}
+	return refusals{firstPause: max(syncDelay, time.Second), steps: map[body.Key]refusal{}, devices: target.Refusals{}, suspect: -1}
 }
 
 func refusalKey(step plan.Step) body.Key {
@@ -60,26 +67,56 @@ func refusedStep(step plan.Step, err error) fault.Refused {
 }
 
 // add records a refused step, and the devices that the server blames for it.
-func (r *refusals) add(step plan.Step, err error) {
-	r.steps[refusalKey(step)] = refusedStep(step, err)
+func (r *refusals) add(f apply.Failure) {
+	step, err := f.Step, f.Err
+	r.steps[refusalKey(step)] = refusal{refusedStep(step, err), f.Inferred}
 	for position, reason := range apiclient.BlamedDevices(err, step.Body) {
 		device := step.Body.Devices()[position]
 		// Two are enough: the submitted device, and its last good copy.
 		earlier := r.devices[device.Name]
 		r.devices[device.Name] = append(earlier[max(0, len(earlier)-1):], target.Refusal{Device: device, Reason: reason})
 	}
-	r.learnt()
-}
-
-func (r *refusals) addProbe(err error) {
-	r.probe = err
-	r.learnt()
-}
-
-func (r *refusals) learnt() {
-	if r.changes++; r.retryAt.IsZero() {
+	r.changes++
+	if r.retryAt.IsZero() {
 		r.retryAt = time.Now().Add(jitter.UpTo(r.firstPause << min(r.rounds, maxRefusalDoublings)))
 		r.rounds++
+	}
+	if f.Inferred { // It may have been bad luck.
+		r.hurry(r.rounds - 1)
+	}
+}
+
+// accuse notes which step of a plan was refused although no dry run had warned of it.
+func (r *refusals) accuse(p plan.Plan) {
+	steps := p.Steps()
+	if i := slices.IndexFunc(steps, r.has); i >= 0 {
+		r.suspect, r.culprit = steps[i].Index, refusalKey(steps[i])
+	}
+}
+
+// suspectAmong returns the position of the content to write first, or -1.
+func (r *refusals) suspectAmong(bodies []body.Body) int {
+	if r.suspect < 0 {
+		return slices.IndexFunc(bodies, func(b body.Body) bool { return b.Size() > layout.MaxBytes })
+	}
+	if i := slices.IndexFunc(bodies, func(b body.Body) bool { return b.Key() == r.culprit }); i >= 0 {
+		return i
+	}
+	return r.suspect
+}
+
+// nextLimit returns how little to ask of the server once it has refused a step. Newest
+// is the generation that the scheduler sees.
+func (r *refusals) nextLimit(limit target.Limit, step plan.Step, newest int64) target.Limit {
+	old := step.Old
+	offersNothing := old == nil || old.Generation < newest || len(old.Body.Devices())+len(old.Body.CounterSets()) == 0
+	switch {
+	case limit < target.NoNewTaints && !r.steps[refusalKey(step)].inferred: // A 5xx costs no device.
+		return target.NoNewTaints
+	case limit >= target.Unchanged && offersNothing:
+		return target.Empty
+	default:
+		return max(limit, target.Unchanged)
 	}
 }
 
@@ -96,7 +133,7 @@ func (r *refusals) in(p plan.Plan) (faults []fault.Refused) {
 	for _, step := range p.Steps() {
 		if refused, ok := r.steps[refusalKey(step)]; ok {
 			refused.Slice = step.Index
-			faults = append(faults, refused)
+			faults = append(faults, refused.Refused)
 		}
 	}
 	return faults
@@ -118,7 +155,7 @@ func (r *refusals) retry() {
 	}
 	clear(r.steps)
 	clear(r.devices)
-	r.probe, r.retryAt = nil, time.Time{}
+	r.retryAt = time.Time{}
 	r.changes++
 }
 
@@ -130,6 +167,6 @@ func (r *refusals) reset() {
 
 // keepOnly forgets the refusals of content that is no longer wanted.
 func (r *refusals) keepOnly(keys sets.Set[body.Key], wanted func(device string) *body.Device) {
-	maps.DeleteFunc(r.steps, func(key body.Key, _ fault.Refused) bool { return !keys.Has(key) })
+	maps.DeleteFunc(r.steps, func(key body.Key, _ refusal) bool { return !keys.Has(key) })
 	maps.DeleteFunc(r.devices, func(name string, _ []target.Refusal) bool { return wanted(name) == nil })
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/slicekeeper/slicekeeper/internal/apply"
 	"github.com/slicekeeper/slicekeeper/internal/body"
 	"github.com/slicekeeper/slicekeeper/internal/plan"
 )
@@ -27,7 +28,7 @@ func secondDeviceIsInvalid() error {
 
 func TestARefusalGoesByContent(t *testing.T) {
 	r := newRefusals(time.Minute)
-	r.add(create(0, "a b"), secondDeviceIsInvalid())
+	r.add(apply.Failure{Step: create(0, "a b"), Err: secondDeviceIsInvalid()})
 	assert.False(t, r.has(create(0, "a b+")))
 
 	moved := r.in(plan.Plan{Stages: [][]plan.Step{{create(0, "c"), create(1, "a b")}}})
@@ -44,9 +45,9 @@ func TestThePauseAfterARefusalDoublesUntilThePoolIsPublished(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, step := newRefusals(time.Minute), create(0, "a")
 		expectPause := func(longest time.Duration) {
-			r.add(step, errors.New("no"))
+			r.add(apply.Failure{Step: step, Err: errors.New("no")})
 			time.Sleep(longest/2 - 1)
-			r.add(create(1, "b"), errors.New("nor this"))
+			r.add(apply.Failure{Step: create(1, "b"), Err: errors.New("nor this")})
 			assert.False(t, r.due(), "before half of %s", longest)
 			time.Sleep(longest/2 + 1)
 			assert.True(t, r.due(), "after %s", longest)
@@ -64,7 +65,7 @@ func TestThePauseAfterARefusalDoublesUntilThePoolIsPublished(t *testing.T) {
 func TestBadNewsShortensThePauseAfterARefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRefusals(time.Hour)
-		r.add(create(0, "a"), errors.New("no"))
+		r.add(apply.Failure{Step: create(0, "a"), Err: errors.New("no")})
 		r.hurry(0)
 		time.Sleep(3 * time.Second)
 		assert.True(t, r.due())

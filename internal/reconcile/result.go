@@ -31,7 +31,7 @@ func (p *pass) conclude(g goal) *Result {
 	}
 	p.rivalry.settle(p.intent(g), p.history.highest.Generation)
 	p.pacing.staleRetries = 0
-	serverBound := p.exposed() != 0 || p.needsLayout() && p.server.Layout == feature.Inline
+	serverBound := p.exposed() != 0 || p.needsLayout() && p.inline()
 	r := &Result{Outcome: status.Outcome{Final: true, Omitted: g.Omitted, ServerBound: serverBound}}
 
 	switch {
@@ -46,6 +46,10 @@ func (p *pass) conclude(g goal) *Result {
 		r.State, r.Faults = status.Failed, []fault.Fault{fault.Imposed{Err: p.turn.Duty.Withdrawn}}
 	default:
 		p.concludeStored(g, r)
+	}
+	p.alterations.rehearse = false
+	if p.alterations.exist() {
+		p.planRecheck()
 	}
 	r.Next.At = earliest(r.Next.At, p.refusals.retryAt, p.recheckAt)
 	if p.unconfirmed(g) != 0 {
@@ -83,7 +87,7 @@ func (p *pass) concludeStored(g goal, r *Result) {
 	}
 	if slices.ContainsFunc(r.Faults, is[fault.FeatureGate]) || slices.ContainsFunc(r.Faults, is[fault.Dropped]) {
 		p.planRecheck()
-	} else {
+	} else if !p.alterations.exist() {
 		p.recheckAt = time.Time{}
 	}
 
@@ -133,7 +137,7 @@ func (p *pass) droppedFields(g goal) (faults []fault.Fault) {
 	for i, b := range g.Bodies {
 		if stored := p.stored.newest[i].Body; p.writer.Answers.Altered(b) != nil && !b.Equivalent(stored) {
 			describe(i, b, stored)
-			gates |= b.Features() &^ stored.Features()
+			gates |= b.Features() &^ stored.Features() &^ target.Probed // Of those, the target tells.
 		}
 	}
 	for _, name := range gates.All() {
@@ -159,6 +163,11 @@ func (p *pass) droppedFields(g goal) (faults []fault.Fault) {
 func (p *pass) complete(r *Result) {
 	r.Revision, r.Version, r.BadNews = p.turn.Revision, p.stored.version, p.badNews
 	r.Incomplete = len(p.stored.newest) > 0 && !plan.Complete(p.stored.newest)
+	if p.lastNews.pending && len(r.Faults) > 0 {
+		if devices := target.Leaving(plan.Bodies(p.stored.newest), p.lastNews.wanted, p.server.Dropped); len(devices) > 0 {
+			r.Faults = slices.Concat([]fault.Fault{fault.StillOffered{Devices: devices}}, r.Faults)
+		}
+	}
 	r.Notice, r.Advanced, r.Connection = p.notice, p.advanced, p.connection
 	switch {
 	case r.Final && r.State == status.Failed:

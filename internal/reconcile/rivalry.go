@@ -17,12 +17,12 @@ const patience = time.Second
 // intent is all that our side contributes to a plan. If it is unchanged and
 // there is work again, someone else has made that work.
 type intent struct {
-	revision           uint64
-	refusals, arriving int
-	dropped            feature.Set
-	layout             feature.Layout
-	held               bool
-	owner              types.UID
+	revision                        uint64
+	refusals, alterations, arriving int
+	dropped                         feature.Set
+	layout                          feature.Layout
+	held                            bool
+	owner                           types.UID
 }
 
 // rivalry tells repairs from our own work, and keeps two writers from fighting.

@@ -14,14 +14,10 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/workqueue"
 )
 
-func (p *pass) dryRuns(writes plan.Plan) []plan.Step {
-	return p.writer.Answers.DryRuns(writes, p.stored.newest)
-}
-
 // sendDryRuns then lets the rate limiter recover. If that holds up the plan, the
 // waiting is done before its first write, not while the pool is incomplete.
 func (p *pass) sendDryRuns(ctx context.Context, writes plan.Plan, dryRuns []plan.Step) *Result {
-	if result := p.send(ctx, [][]plan.Step{dryRuns}, true); result != nil || p.wasRefused {
+	if result := p.send(ctx, [][]plan.Step{dryRuns}, true); result != nil || p.wasRefused || p.unadvised {
 		return result
 	}
 	if pause := p.env.Client.RefillTime(len(dryRuns), len(writes.Steps())); pause > 0 && writes.Risky {
@@ -40,14 +36,11 @@ func (p *pass) execute(ctx context.Context, g goal, n news) *Result {
 		p.history.noteDetour(g.plan)
 	}
 	p.history.noteTarget(g.Target)
-	if !g.patched {
-		p.history.notePublished(g.Bodies)
-	}
 
 	current, setbacks := p.intent(g), p.setbacks()
 	result := p.send(ctx, n.first(g.plan.Stages), false)
-	if refused := p.refusals.in(g.plan); len(refused) > 0 && !g.held {
-		p.refusals.suspect = refused[0].Slice
+	if !g.held {
+		p.refusals.accuse(g.plan)
 	}
 	if result != nil || p.setbacks() != setbacks {
 		return result
@@ -61,8 +54,8 @@ func (p *pass) execute(ctx context.Context, g goal, n news) *Result {
 }
 
 // setbacks changes whenever a reply has given the pass a reason to plan anew.
-func (p *pass) setbacks() [3]int {
-	return [3]int{p.refusals.changes, len(p.denials), int(p.server.Off())}
+func (p *pass) setbacks() [5]int {
+	return [5]int{p.refusals.changes, p.alterations.changes, len(p.denials), int(p.server.Off()), int(p.server.Layout)}
 }
 
 func (p *pass) send(ctx context.Context, stages [][]plan.Step, dryRun bool) *Result {
@@ -80,10 +73,18 @@ func (p *pass) sendAs(ctx context.Context, renderer plan.Renderer, stages [][]pl
 	}
 	batch := apply.Batch{Stages: stages, DryRun: dryRun, BadNews: p.badNews && !dryRun, Renderer: renderer, Overtaken: p.turn.Overtaken}
 	report := p.writer.Send(ctx, batch)
-	p.advanced = p.advanced || report.Passed > 0
-	p.learn(report.Learnt)
+	p.advanced = p.advanced || len(report.Successes) > 0
+	for _, success := range report.Successes {
+		p.noteReply(success)
+	}
+	failures := report.Failures
+	if dryRun {
+		failures = p.heed(ctx, report)
+	} else {
+		p.history.noteWrites(report)
+	}
 
-	if result := p.handle(report.Failures); result != nil {
+	if result := p.handle(failures); result != nil {
 		p.observe()
 		p.writer.Control(ctx, batch, report.Failures, p.stored.own)
 		return result
@@ -109,7 +110,7 @@ func (p *pass) sliceName(step plan.Step) string { return plan.Name(p.env.Scope, 
 func (p *pass) intent(g goal) intent {
 	owner, _ := p.env.Owner.Get()
 	return intent{
-		revision: p.turn.Revision, refusals: p.refusals.changes, arriving: len(g.arriving),
+		revision: p.turn.Revision, refusals: p.refusals.changes, alterations: p.alterations.changes, arriving: len(g.arriving),
 		dropped: p.server.Off(), layout: p.server.Layout, held: g.held, owner: owner,
 	}
 }

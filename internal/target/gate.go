@@ -2,6 +2,7 @@ package target
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -31,6 +32,9 @@ type holds struct {
 	// exposed holds the counter sets of partitions that are not there to be
 	// held, each with the name of one such partition.
 	exposed links
+	// pinned holds the counter sets of partitions that cannot be taken off offer.
+	// None of their other partitions can go either, as that would free a counter.
+	pinned links
 }
 
 func newHolds(withheld []Omission) holds {
@@ -47,6 +51,12 @@ func (h holds) add(device string, next hold) {
 		next = hold{earlier.reason, earlier.mustGo || next.mustGo, earlier.dropped || next.dropped, earlier.released && next.released}
 	}
 	h.devices[device] = next
+}
+
+func (h holds) lift(devices []body.Device) {
+	for _, device := range devices {
+		delete(h.devices, device.Name)
+	}
 }
 
 // verdict is what passes the gate.
@@ -73,11 +83,17 @@ func gate(sliced [][]body.Device, h holds, canTaint func(slice int) bool) verdic
 	}
 	for i, devices := range sliced {
 		for _, device := range devices {
-			if held, ok := h.devices[device.Name]; ok && !held.released && !stays(i, device, held) {
-				h.exposed.add(device.CounterSets(), device.Name)
+			held, isHeld := h.devices[device.Name]
+			if !isHeld || held.released || stays(i, device, held) {
+				continue
+			}
+			h.exposed.add(device.CounterSets(), device.Name)
+			if _, isPinned := h.pinned.reach(device); isPinned {
+				delete(h.devices, device.Name)
 			}
 		}
 	}
+	maps.DeleteFunc(h.exposed, func(set, _ string) bool { return h.pinned[set] != "" })
 	h.exposed.spread(sliced) // What goes along may be in use in its turn.
 
 	v := verdict{devices: make([][]body.Device, len(sliced))}

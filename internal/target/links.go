@@ -49,3 +49,12 @@ func (l links) reach(device body.Device) (partition string, ok bool) {
 	}
 	return "", false
 }
+
+// touch reports whether a slice defines one of the counter sets, or has a device that draws on one.
+func (l links) touch(b body.Body) bool {
+	used := slices.Clone(b.CounterSets())
+	for _, device := range b.Devices() {
+		used = append(used, device.CounterSets()...)
+	}
+	return slices.ContainsFunc(used, func(set string) bool { return l[set] != "" })
+}

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -18,7 +19,10 @@ type Limit int
 const (
 	// NoNewTaints makes a device go that would otherwise get a taint.
 	NoNewTaints Limit = iota + 1
-	// Empty leaves neither devices nor counter sets.
+	// Unchanged leaves the slice as it is, bad news or not.
+	Unchanged
+	// Empty leaves neither devices nor counter sets. It is for a slice that the
+	// scheduler does not see anyway, and that keeps its pool incomplete.
 	Empty
 )
 
@@ -39,10 +43,39 @@ type Base struct {
 // else: no device arrives and no taint is lifted. The input may be invalid.
 // Origins has the position in the base that each body comes from.
 func Reduced(r Request, base Base) (t Target, origins []int) {
-	if slices.ContainsFunc(base.Bodies, selectsNodesPerDevice) {
-		r.Dropped &^= feature.PartitionableDevices // No server takes such a slice without the gate's fields.
-	}
 	h := newHolds(r.Withheld)
+	base.Limits, h.pinned = base.pin()
+	// No server takes a slice that selects nodes per device without the gate's
+	// fields, and a slice that stays as it is needs its counter sets.
+	if len(h.pinned) > 0 || slices.ContainsFunc(base.Bodies, selectsNodesPerDevice) {
+		r.Dropped &^= feature.PartitionableDevices
+	}
+
+	sliced := withBadNews(r, base, h)
+	choose := func(_ []body.Device, counterSets []resourceapi.CounterSet) choice {
+		return newChoice(r, base.Bodies, counterSets, nil)
+	}
+	losses := holdUnsafe(sliced, base.Bodies, r.Dropped, choose, h)
+	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
+	r.Stripped.holdSick(sliced, h)
+	for i, b := range base.Bodies {
+		if base.Limits[i] == Unchanged {
+			h.lift(b.Devices())
+		}
+	}
+
+	passed := gate(sliced, h, func(i int) bool { return base.takesTaints(i, r.Dropped) })
+	t.Omitted, t.Reserved, t.Lost = passed.omitted, r.Reserved.Union(losses.reserved), r.Lost.Union(losses.lost)
+	for i := range base.Bodies {
+		parts := base.fill(i, passed.devices[i], r.Dropped)
+		t.Bodies, origins = append(t.Bodies, parts...), append(origins, slices.Repeat([]int{i}, len(parts))...)
+	}
+	return t, origins
+}
+
+// withBadNews returns the base's devices with their new blocking taints, and
+// holds back those that have to go off offer in another way.
+func withBadNews(r Request, base Base, h holds) [][]body.Device {
 	wanted := map[string][]resourceapi.DeviceTaint{}
 	for _, device := range slices.Concat(r.Devices...) {
 		wanted[device.Name] = append(wanted[device.Name], withLegalTaints(device, h).Taints()...)
@@ -50,15 +83,12 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 	for _, partition := range base.Lacking {
 		h.exposed.add(partition.CounterSets(), partition.Name)
 	}
+
 	// A valid input that drops a partition frees its counters, but only as that input defines them.
 	redefined := sync.OnceValue(func() sets.Set[string] { return redefinedSets(base.Bodies, r.Input.Content()) })
 	releases := func(device body.Device) bool {
 		return r.Input.Valid() && (!device.IsPartition() || !redefined().HasAny(device.CounterSets()...))
 	}
-	canTaint := func(i int) bool {
-		return !r.Dropped.Has(feature.Taints) && base.Limits[i] == 0 && (!base.Fixed || layout.TakesTaints(base.Bodies[i]) || base.Bodies[i].Features().Has(feature.Taints))
-	}
-
 	sliced := make([][]body.Device, len(base.Bodies))
 	for i, b := range base.Bodies {
 		if base.Limits[i] == Empty {
@@ -75,8 +105,9 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 			if base.Salvaged && !selfContained(b, device) {
 				h.add(device.Name, hold{reason: "it may share counters with a device in a slice that is lost", mustGo: true})
 			}
-			// Where taints are dropped, the next step sees to those that block.
-			if sick, news := withBlockingTaints(device, taints); news && (canTaint(i) || r.Dropped.Has(feature.Taints)) {
+			// Where taints are dropped, holdUnsafe sees to those that block.
+			sick, news := withBlockingTaints(device, taints)
+			if news && (base.takesTaints(i, r.Dropped) || r.Dropped.Has(feature.Taints)) {
 				device = withLegalTaints(sick, h)
 			} else if news {
 				h.add(device.Name, hold{reason: "the server refuses its taint"})
@@ -84,28 +115,68 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 			sliced[i] = append(sliced[i], device)
 		}
 	}
+	return sliced
+}
 
-	choose := func(_ []body.Device, counterSets []resourceapi.CounterSet) choice {
-		return newChoice(r, base.Bodies, counterSets, nil)
-	}
-	losses := holdUnsafe(sliced, base.Bodies, r.Dropped, choose, h)
-	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
-	passed := gate(sliced, h, canTaint)
-
-	t.Omitted, t.Reserved, t.Lost = passed.omitted, r.Reserved.Union(losses.reserved), r.Lost.Union(losses.lost)
+// pin returns the counter sets that are linked to partitions in slices which stay
+// unchanged, and the limits under which none of those sets loses a whole slice.
+func (base Base) pin() (map[int]Limit, links) {
+	pinned, sliced := links{}, make([][]body.Device, len(base.Bodies))
 	for i, b := range base.Bodies {
-		if base.Limits[i] == Empty {
-			header := b.Header()
-			header.SharedCounters = nil
-			b = body.Assemble(header, nil)
+		sliced[i] = b.Devices()
+		if base.Limits[i] == Unchanged {
+			for _, device := range b.Devices() {
+				pinned.add(device.CounterSets(), device.Name)
+			}
 		}
-		parts := []body.Body{b.WithDevices(passed.devices[i]).Without(Unsent(r.Dropped))}
-		if !base.Fixed && !b.Features().Has(feature.Taints) {
-			parts = layout.SplitForTaints(parts[0])
-		}
-		t.Bodies, origins = append(t.Bodies, parts...), append(origins, slices.Repeat([]int{i}, len(parts))...)
 	}
-	return t, origins
+	pinned.spread(sliced)
+
+	limits := maps.Clone(base.Limits)
+	for i, limit := range limits {
+		if limit == Empty && pinned.touch(base.Bodies[i]) {
+			limits[i] = Unchanged
+		}
+	}
+	return limits, pinned
+}
+
+func (base Base) takesTaints(i int, dropped feature.Set) bool {
+	b := base.Bodies[i]
+	hasRoom := !base.Fixed || layout.TakesTaints(b) || b.Features().Has(feature.Taints)
+	return hasRoom && base.Limits[i] == 0 && !dropped.Has(feature.Taints)
+}
+
+// fill returns what becomes of one of the bodies, given the devices that are left to it.
+func (base Base) fill(i int, devices []body.Device, dropped feature.Set) []body.Body {
+	b := base.Bodies[i]
+	switch base.Limits[i] {
+	case Unchanged:
+		return []body.Body{b}
+	case Empty:
+		header := b.Header()
+		header.SharedCounters = nil
+		b = body.Assemble(header, nil)
+	}
+	filled := b.WithDevices(devices).Without(Unsent(dropped))
+	if base.Fixed || b.Features().Has(feature.Taints) {
+		return []body.Body{filled}
+	}
+	return layout.SplitForTaints(filled)
+}
+
+// Leaving returns the devices that are on offer in the stored content, and not in the wanted one.
+func Leaving(stored, wanted []body.Body, dropped feature.Set) []string {
+	offered := func(bodies []body.Body) sets.Set[string] {
+		names := sets.New[string]()
+		for device := range body.AllDevices(bodies) {
+			if !device.Blocked() || dropped.Has(feature.Taints) {
+				names.Insert(device.Name)
+			}
+		}
+		return names
+	}
+	return sets.List(offered(stored).Difference(offered(wanted)))
 }
 
 // selfContained reports whether all that shares counters with a device is in its slice.

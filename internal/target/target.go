@@ -24,6 +24,8 @@ type Request struct {
 	Withheld []Omission
 	// Dropped holds the feature gates that are off.
 	Dropped feature.Set
+	// Stripped is what admission takes from single devices.
+	Stripped Stripped
 	// Reserved is that of the pool's last target.
 	Reserved sets.Set[string]
 	// Lost is that of earlier targets, which may be another instance's.

@@ -301,6 +301,8 @@ func TestReducedContentOnlyOffersLess(t *testing.T) {
 		"by valid input, without taints":         {card, "S T|whole:SS right:S other:T", "", Base{}, feature.Taints, "whole right other"},
 		"a taint that would be dropped":          {"S|a:S! b:S c", "S|a:S b:S c", "", Base{}, feature.Taints, "c"},
 		"a taint that is refused":                {chain, "S T U|a:S! b:S:T|c:T d:U plain", "", limit(1, NoNewTaints), 0, "d plain"},
+		"a slice that has to stay":               {chain, "S T U|a:S! b:S:T|c:T d:U plain!", "", limit(1, Unchanged), 0, "a b c d plain!"},
+		"a partition that is linked to it":       {chain, "S T U|a:S b:S:T|c:T! d:U! plain", "", limit(1, Unchanged), feature.Taints, "a b c plain"},
 		"a slice that is refused":                {chain, chain, "", limit(1, Empty), 0, "d plain"},
 		"a slice of counter sets that is":        {chain, chain, "", limit(0, Empty), 0, "plain"},
 		"a partition that was published since":   {chain, chain, "", Base{Lacking: bodies("e:T")[0].Devices()}, 0, "d plain"},

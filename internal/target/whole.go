@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/body"
@@ -65,6 +66,10 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	}
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
 
+	stripped := sets.New(r.Stripped.holdUnsafe(sliced, h)...).Insert(r.Stripped.holdSick(sliced, h)...)
+	if len(stripped) > 0 {
+		t.Faults = append(t.Faults, fault.Refused{Slice: -1, Devices: sets.List(stripped), Err: errStripped})
+	}
 	letIdleGroupsGo(sliced, h)
 	passed := gate(sliced, h, func(int) bool { return !r.Dropped.Has(feature.Taints) })
 	t.Omitted, t.Reserved, t.Lost = passed.omitted, losses.reserved, losses.lost
