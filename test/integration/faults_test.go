@@ -13,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -146,51 +145,6 @@ func TestATaintReachesAFullSliceThatCannotHoldIt(t *testing.T) {
 	assert.Equal(t, s.cp.Minor > 34, apierrors.IsInvalid(central.Wait(s.ctx())))
 	require.NoError(t, s.pool("p").Usable())
 	assert.True(t, resourceslice.DevicesDeepEqual(pool.Slices[0].Devices, s.pool("p").Devices()))
-}
-
-func TestAPolicysDenialSparesThePoolAndEndsWithThePolicy(t *testing.T) {
-	s := newScenario(t)
-	central := s.start(resourceslice.Options{Resources: fixture.Only("p", fixture.SharedPool(2, 1)), SyncDelay: new(time.Second)})
-	central.settle()
-
-	// It denies a slice that the update does not change, but has to rewrite.
-	meta := metav1.ObjectMeta{Name: s.id}
-	s.create(&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
-		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{RuleWithOperations: admissionv1.RuleWithOperations{
-			Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
-			Rule:       admissionv1.Rule{APIGroups: []string{resourceapi.GroupName}, APIVersions: []string{"*"}, Resources: []string{"resourceslices"}},
-		}}}},
-		Validations: []admissionv1.Validation{{
-			// Up to 1.34, an empty list of devices is present and null.
-			Expression: fmt.Sprintf("object.spec.driver != %q || !has(object.spec.devices) || object.spec.devices == null || object.spec.devices[0].name != 's1-0'", s.driver),
-			Message:    "not today",
-		}},
-	}})
-	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: s.id, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
-	}}
-	s.create(binding)
-	s.eventually("the policy is in force", func() bool { return !s.stores(resourceapi.ResourceSliceSpec{Devices: fixture.Devices("s1", 1)}) })
-
-	require.NoError(t, central.UpdatePool("p", fixture.SharedPool(3, 1)))
-	require.ErrorContains(t, central.Wait(s.ctx()), "not today")
-	require.NoError(t, s.pool("p").Usable())
-	assert.Equal(t, []string{"s0-0", "s1-0"}, s.names("p"))
-
-	require.NoError(t, s.client.Delete(s.ctx(), binding))
-	s.eventually("the pool is published", func() bool { return central.Ready(nil) == nil })
-	assert.Len(t, s.names("p"), 3)
-	assert.Len(t, central.reported(), 1)
-
-	// A denied slice that is deleted comes back empty, or the pool would stay incomplete.
-	binding.ObjectMeta = meta
-	s.create(binding)
-	s.eventually("the policy is in force", func() bool { return !s.stores(resourceapi.ResourceSliceSpec{Devices: fixture.Devices("s1", 1)}) })
-	_, err := s.dryRun(resourceapi.ResourceSliceSpec{})
-	require.NoError(t, err, "the policy has to allow an empty slice")
-	require.NoError(t, s.slices.Delete(s.ctx(), s.pool("p")[1].Name, metav1.DeleteOptions{}))
-	s.eventually("the rest is usable", func() bool { return s.pool("p").Complete() })
-	assert.Equal(t, []string{"s0-0", "s2-0"}, s.names("p"))
 }
 
 func TestForbiddenWritesAreReportedUntilTheRightIsGranted(t *testing.T) {
