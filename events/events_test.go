@@ -20,8 +20,8 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/filter"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
-	"github.com/slicekeeper/slicekeeper/internal/eventname"
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )

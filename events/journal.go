@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/slicekeeper/slicekeeper/internal/eventname"
+	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

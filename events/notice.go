@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/eventname"
+	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

@@ -12,7 +12,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/slicekeeper/slicekeeper/internal/eventname"
+	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
 )
 
 const (

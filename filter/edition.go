@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/slicekeeper/slicekeeper/internal/rulebook"
 	"github.com/slicekeeper/slicekeeper/internal/rules"
+	"github.com/slicekeeper/slicekeeper/internal/rules/rulebook"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

@@ -22,8 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 	"github.com/slicekeeper/slicekeeper/internal/rules"
-	"github.com/slicekeeper/slicekeeper/internal/validate"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

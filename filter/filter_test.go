@@ -26,8 +26,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/slicekeeper/slicekeeper/filter"
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

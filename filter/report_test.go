@@ -17,8 +17,8 @@ import (
 	"k8s.io/klog/v2/ktesting"
 
 	"github.com/slicekeeper/slicekeeper/filter"
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

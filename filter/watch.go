@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/slicekeeper/slicekeeper/internal/apiclient"
-	"github.com/slicekeeper/slicekeeper/internal/follow"
-	"github.com/slicekeeper/slicekeeper/internal/rulebook"
+	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/kube/listwatch"
 	"github.com/slicekeeper/slicekeeper/internal/rules"
+	"github.com/slicekeeper/slicekeeper/internal/rules/rulebook"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -106,7 +106,7 @@ func (f *filter) Run(ctx context.Context, update func(resourceslice.FilterFunc, 
 // watch reports one ConfigMap's rules, and again whenever they change.
 func (f *filter) watch(ctx context.Context, namespace string, report func(news)) {
 	name, configMaps := f.options.ConfigMapName, f.options.KubeClient.CoreV1().ConfigMaps(namespace)
-	configMap := follow.Source{
+	configMap := listwatch.Source{
 		Type:          &corev1.ConfigMap{},
 		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String(),
 		List: func(ctx context.Context, fieldSelector string) (runtime.Object, error) {
@@ -117,7 +117,7 @@ func (f *filter) watch(ctx context.Context, namespace string, report func(news))
 
 	var last *corev1.ConfigMap
 	first := true
-	follow.Run(ctx, configMap, follow.Handlers{
+	listwatch.Run(ctx, configMap, listwatch.Handlers{
 		Watching: func() { report(watched(nil)) },
 		Failed:   func(err error, _ bool) { report(watched(fmt.Errorf("ConfigMap %s/%s: %w", namespace, name, err))) },
 		Changed: func(store cache.Store) {

@@ -14,7 +14,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/slicekeeper/slicekeeper/internal/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 	"github.com/slicekeeper/slicekeeper/legal"
 )
 

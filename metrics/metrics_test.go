@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/slicekeeper/slicekeeper/filter"
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 	"github.com/slicekeeper/slicekeeper/metrics"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )

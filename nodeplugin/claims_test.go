@@ -16,7 +16,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	draapi "k8s.io/kubelet/pkg/apis/dra/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )

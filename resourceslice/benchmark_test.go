@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

@@ -3,12 +3,12 @@ package resourceslice
 import (
 	"slices"
 
-	"github.com/slicekeeper/slicekeeper/internal/desired"
-	"github.com/slicekeeper/slicekeeper/internal/input"
-	"github.com/slicekeeper/slicekeeper/internal/moves"
-	"github.com/slicekeeper/slicekeeper/internal/plan"
-	"github.com/slicekeeper/slicekeeper/internal/status"
-	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
+	"github.com/slicekeeper/slicekeeper/internal/controller/moves"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/pool/input"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 )
 
 // commitLocked passes on what one update has changed: to the status, to the

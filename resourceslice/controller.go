@@ -11,19 +11,19 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/slicekeeper/slicekeeper/internal/apiclient"
-	"github.com/slicekeeper/slicekeeper/internal/apply"
-	"github.com/slicekeeper/slicekeeper/internal/chans"
-	"github.com/slicekeeper/slicekeeper/internal/desired"
+	"github.com/slicekeeper/slicekeeper/internal/async/chans"
+	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
+	"github.com/slicekeeper/slicekeeper/internal/controller/moves"
+	"github.com/slicekeeper/slicekeeper/internal/controller/reconcile"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
-	"github.com/slicekeeper/slicekeeper/internal/moves"
-	"github.com/slicekeeper/slicekeeper/internal/ownership"
-	"github.com/slicekeeper/slicekeeper/internal/reconcile"
-	"github.com/slicekeeper/slicekeeper/internal/rulebook"
-	"github.com/slicekeeper/slicekeeper/internal/status"
-	"github.com/slicekeeper/slicekeeper/internal/validate"
-	"github.com/slicekeeper/slicekeeper/internal/view"
-	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/kube/cache"
+	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+	"github.com/slicekeeper/slicekeeper/internal/rules/rulebook"
 )
 
 // Controller publishes the ResourceSlices of one driver and one owner. Its
@@ -32,8 +32,8 @@ type Controller struct {
 	options Options
 	scope   ownership.Scope
 	rules   validate.Rules
-	view    *view.View
-	watcher *view.Watcher
+	view    *cache.View
+	watcher *cache.Watcher
 	board   *status.Board
 	env     *reconcile.Env
 	// book is nil without a filter.
@@ -76,16 +76,16 @@ func New(options Options) (*Controller, error) {
 	}
 	c := &Controller{
 		options: options.withDefaults(), scope: options.scope(), rules: options.rules(),
-		view: view.New(options.scope()), board: status.New(conditions), book: book,
+		view: cache.New(options.scope()), board: status.New(conditions), book: book,
 		listed: make(chan struct{}), idle: make(chan struct{}), done: make(chan struct{}),
 		desired: desired.New(conditions.NoRules), moves: moves.New(), reconcilers: map[string]*reconcile.Reconciler{},
 	}
 	client := apiclient.New(options.KubeClient, c.options.MaxConcurrentWrites)
-	c.watcher = view.NewWatcher(c.view, client, view.Handlers{
+	c.watcher = cache.NewWatcher(c.view, client, cache.Handlers{
 		Synced: c.onListed, Changed: c.onChange, Health: c.onHealth, Connected: c.onConnected, Event: c.options.Hooks.WatchEvent,
 	})
 	c.env = &reconcile.Env{
-		Env:   apply.Env{Client: client, View: c.view, Wrote: c.onWrite},
+		Env:   writer.Env{Client: client, View: c.view, Wrote: c.onWrite},
 		Scope: c.scope, Server: apiclient.NewServer(), Refresh: c.watcher.Refresh,
 		Owner:     ownership.NewUID(options.Owner, options.KubeClient.CoreV1().Nodes(), !apiclient.IsFake(options.KubeClient)),
 		SyncDelay: *c.options.SyncDelay, Repaired: c.options.Hooks.Repaired,

@@ -1,11 +1,11 @@
 package resourceslice
 
 import (
-	"github.com/slicekeeper/slicekeeper/internal/apiclient"
-	"github.com/slicekeeper/slicekeeper/internal/plan"
-	"github.com/slicekeeper/slicekeeper/internal/status"
-	"github.com/slicekeeper/slicekeeper/internal/view"
-	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/kube/cache"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 )
 
 // onListed starts work on all that was submitted before the view was filled.
@@ -19,7 +19,7 @@ func (c *Controller) onListed() {
 }
 
 // onChange reacts to what others did to a pool.
-func (c *Controller) onChange(change view.Change) {
+func (c *Controller) onChange(change cache.Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {

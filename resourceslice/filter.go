@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/rulebook"
-	"github.com/slicekeeper/slicekeeper/internal/screen"
-	"github.com/slicekeeper/slicekeeper/internal/status"
+	"github.com/slicekeeper/slicekeeper/internal/controller/filtering"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/rules/rulebook"
 )
 
 // Filter supplies rules that decide what is published, and that may change.
@@ -94,10 +94,10 @@ func (c *Controller) runFilter(ctx context.Context, loaded func()) {
 	c.options.Filter.Run(rulebook.NewContext(ctx, c.book), func(rules FilterFunc, err error) {
 		defer loaded()
 		defer c.options.Hooks.Changed()
-		var current *screen.Rules
+		var current *filtering.Rules
 		noRules := cmp.Or(err, errNoRules)
 		if rules != nil {
-			current, noRules = &screen.Rules{Decide: rules}, nil
+			current, noRules = &filtering.Rules{Decide: rules}, nil
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()

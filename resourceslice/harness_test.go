@@ -17,10 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/slicekeeper/slicekeeper/internal/admission"
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
-	"github.com/slicekeeper/slicekeeper/internal/release"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/admission"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/release"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

@@ -8,10 +8,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
-	"github.com/slicekeeper/slicekeeper/internal/apiclient"
-	"github.com/slicekeeper/slicekeeper/internal/fault"
-	"github.com/slicekeeper/slicekeeper/internal/status"
-	"github.com/slicekeeper/slicekeeper/internal/validate"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
 
 // poolProblem turns a fault into its exported error, and says what makes it the

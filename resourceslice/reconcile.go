@@ -6,10 +6,10 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/slicekeeper/slicekeeper/internal/reconcile"
-	"github.com/slicekeeper/slicekeeper/internal/rulebook"
-	"github.com/slicekeeper/slicekeeper/internal/status"
-	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/controller/reconcile"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/rules/rulebook"
 )
 
 // reconcile gives a pool its turn: a snapshot goes in, and a result comes out.

@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/slicekeeper/slicekeeper/internal/body"
-	"github.com/slicekeeper/slicekeeper/internal/plan"
-	"github.com/slicekeeper/slicekeeper/internal/status"
-	"github.com/slicekeeper/slicekeeper/internal/target"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
+	"github.com/slicekeeper/slicekeeper/internal/pool/target"
 )
 
 // State says how a pool's stored slices compare with what was submitted.

@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/slicekeeper/slicekeeper/internal/chans"
-	"github.com/slicekeeper/slicekeeper/internal/desired"
+	"github.com/slicekeeper/slicekeeper/internal/async/chans"
+	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
-	"github.com/slicekeeper/slicekeeper/internal/input"
-	"github.com/slicekeeper/slicekeeper/internal/status"
+	"github.com/slicekeeper/slicekeeper/internal/pool/input"
 )
 
 // PublishResources states the whole set of pools; any other is removed. It

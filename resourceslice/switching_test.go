@@ -10,8 +10,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/slicekeeper/slicekeeper/internal/scheduler"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/scheduler"
 )
 
 var (

@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/slicekeeper/slicekeeper/internal/admission"
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
-	"github.com/slicekeeper/slicekeeper/internal/release"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/admission"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/release"
 )
 
 // Options describes a cluster.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 	"github.com/slicekeeper/slicekeeper/slicetest"
@@ -211,5 +211,5 @@ func TestTheCoreLinksNothingOfThis(t *testing.T) {
 		return string(output)
 	}
 	assert.NotContains(t, dependencies("."), "k8s.io/kubernetes/")
-	assert.NotRegexp(t, `/slicetest|/internal/(admission|memserver|release|scheduler)\n|allocation/structured|cel-go|grpc`, dependencies("../resourceslice"))
+	assert.NotRegexp(t, `/slicetest|/internal/testcluster/|allocation/structured|cel-go|grpc`, dependencies("../resourceslice"))
 }

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
-	"github.com/slicekeeper/slicekeeper/internal/release"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/release"
 )
 
 // entrance is the client's way to the server. A request is served wholly before

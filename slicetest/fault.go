@@ -10,7 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/slicekeeper/slicekeeper/internal/scheduler"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/scheduler"
 )
 
 // fault says why the allocator turned a pool down, which it keeps to itself. No

@@ -6,7 +6,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/admission"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/admission"
 )
 
 // journalLength bounds the message of a failure.

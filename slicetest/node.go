@@ -8,8 +8,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
-	"github.com/slicekeeper/slicekeeper/internal/scheduler"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/scheduler"
 )
 
 // ErrUnschedulable is matched by the error for a claim that the node's devices cannot meet.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/slicekeeper/slicekeeper/internal/scheduler"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/scheduler"
 )
 
 const (

@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/slicekeeper/slicekeeper/internal/follow"
+	"github.com/slicekeeper/slicekeeper/internal/kube/listwatch"
 )
 
 // Options configures a [Watcher]. All but Selector are required.
@@ -73,7 +73,7 @@ func (w *Watcher) Start(ctx context.Context) error {
 	defer cancel(nil)
 
 	var reported map[string]string
-	follow.Run(running, w.source(), follow.Handlers{
+	listwatch.Run(running, w.source(), listwatch.Handlers{
 		Transform: keepLabels,
 		Relevant:  func(before, after any) bool { return !maps.Equal(labelsOf(before), labelsOf(after)) },
 		Changed: func(store cache.Store) {
@@ -83,7 +83,7 @@ func (w *Watcher) Start(ctx context.Context) error {
 			}
 		},
 		Failed: func(err error, filled bool) {
-			if !filled && apierrors.IsForbidden(err) && follow.IsFirmDenial(err) {
+			if !filled && apierrors.IsForbidden(err) && listwatch.IsFirmDenial(err) {
 				cancel(fmt.Errorf("list nodes: %w", err))
 			} else {
 				utilruntime.HandleErrorWithContext(running, err, "Watching nodes failed")
@@ -96,9 +96,9 @@ func (w *Watcher) Start(ctx context.Context) error {
 	return context.Cause(running)
 }
 
-func (w *Watcher) source() follow.Source {
+func (w *Watcher) source() listwatch.Source {
 	nodes := w.options.MetadataClient.Resource(corev1.SchemeGroupVersion.WithResource("nodes"))
-	return follow.Source{
+	return listwatch.Source{
 		Type: &metav1.PartialObjectMetadata{},
 		List: func(ctx context.Context, fieldSelector string) (runtime.Object, error) {
 			// With a resource version, a lagging server could leave out a group,

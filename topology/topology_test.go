@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/metadata/fake"
 	"k8s.io/client-go/rest"
 
-	"github.com/slicekeeper/slicekeeper/internal/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 	"github.com/slicekeeper/slicekeeper/topology"
 )
 

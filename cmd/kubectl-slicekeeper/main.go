@@ -10,9 +10,9 @@ import (
 	// Like kubectl, it takes a kubeconfig with any auth provider.
 	_ "k8s.io/client-go/plugin/pkg/client/auth"
 
-	"github.com/slicekeeper/slicekeeper/internal/plugin"
+	"github.com/slicekeeper/slicekeeper/internal/kubectl"
 )
 
 func main() {
-	os.Exit(plugin.Run(context.Background(), os.Args[1:], plugin.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+	os.Exit(kubectl.Run(context.Background(), os.Args[1:], kubectl.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }

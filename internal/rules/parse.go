@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/yamldoc"
+	"github.com/slicekeeper/slicekeeper/internal/rules/yamldoc"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/slicekeeper/slicekeeper/internal/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
 
 // The actions, which package filter explains.

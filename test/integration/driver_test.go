@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/test/integration/controlplane"
 	"github.com/slicekeeper/slicekeeper/test/integration/judge"
 	"github.com/slicekeeper/slicekeeper/test/integration/stage"

@@ -13,14 +13,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	upstream "k8s.io/dynamic-resource-allocation/resourceslice"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
-	"github.com/slicekeeper/slicekeeper/internal/plugin"
+	"github.com/slicekeeper/slicekeeper/internal/kubectl"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 )
 
 // kubectl runs the plugin for the scenario's driver.
 func (s *scenario) kubectl(stdin string, args ...string) (output string, status int) {
 	var out strings.Builder
-	status = plugin.Run(s.ctx(), append(args, "--kubeconfig", s.cp.Kubeconfig, "--driver", s.driver), plugin.Streams{In: strings.NewReader(stdin), Out: &out, Err: &out})
+	status = kubectl.Run(s.ctx(), append(args, "--kubeconfig", s.cp.Kubeconfig, "--driver", s.driver), kubectl.Streams{In: strings.NewReader(stdin), Out: &out, Err: &out})
 	return out.String(), status
 }
 

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/slicekeeper/slicekeeper/filter"
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 	"github.com/slicekeeper/slicekeeper/test/integration/judge"
 	"github.com/slicekeeper/slicekeeper/test/integration/wire"

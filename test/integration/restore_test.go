@@ -25,7 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/slicekeeper/slicekeeper/filter"
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 	"github.com/slicekeeper/slicekeeper/test/integration/controlplane"
 	"github.com/slicekeeper/slicekeeper/test/integration/wire"

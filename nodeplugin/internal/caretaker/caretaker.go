@@ -17,10 +17,10 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/slicekeeper/slicekeeper/internal/chans"
+	"github.com/slicekeeper/slicekeeper/internal/async/chans"
+	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
-	"github.com/slicekeeper/slicekeeper/internal/follow"
-	"github.com/slicekeeper/slicekeeper/internal/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/kube/listwatch"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -222,7 +222,7 @@ func finish(ctx context.Context, round *resourceslice.Controller) (recheck <-cha
 	go func() { _ = round.Start(ctx) }() // Wait returns the same error.
 	defer round.Stop()
 	err := round.Wait(ctx)
-	if follow.IsFirmDenial(err) { // The server may just have started.
+	if listwatch.IsFirmDenial(err) { // The server may just have started.
 		return time.After(workqueue.UrgentRetry)
 	}
 	remain := errors.Is(err, resourceslice.ErrStopped)

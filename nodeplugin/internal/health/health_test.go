@@ -17,7 +17,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1alpha1"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 )
 
 var partition = fixture.Partition("part", "gpu", 1, 1)

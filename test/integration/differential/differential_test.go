@@ -26,7 +26,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/slicekeeper/slicekeeper/internal/release"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/release"
 	"github.com/slicekeeper/slicekeeper/slicetest"
 	"github.com/slicekeeper/slicekeeper/test/integration/controlplane"
 )

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/slicekeeper/slicekeeper/internal/release"
-	"github.com/slicekeeper/slicekeeper/internal/scheduler"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/release"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/scheduler"
 )
 
 // Pool is all slices of one pool.

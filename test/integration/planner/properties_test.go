@@ -16,8 +16,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	upstream "k8s.io/dynamic-resource-allocation/resourceslice"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
-	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/body"
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
-	"github.com/slicekeeper/slicekeeper/internal/ownership"
-	"github.com/slicekeeper/slicekeeper/internal/plan"
+	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 	"github.com/slicekeeper/slicekeeper/test/integration/judge"
 )

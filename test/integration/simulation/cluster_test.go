@@ -9,8 +9,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"github.com/slicekeeper/slicekeeper/internal/admission"
-	"github.com/slicekeeper/slicekeeper/internal/release"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/admission"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/release"
 )
 
 // The feature gates that the hardware can need.

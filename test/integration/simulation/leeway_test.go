@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 )
 
 // deadline is how long bad news may take once a write is possible.

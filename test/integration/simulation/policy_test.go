@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 )
 
 // policy is what a cluster's admission policies and webhooks do. The zero value

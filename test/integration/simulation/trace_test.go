@@ -11,7 +11,7 @@ import (
 	"github.com/go-logr/logr/funcr"
 	resourceapi "k8s.io/api/resource/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/memserver"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 )
 
 // trace is the record of one story. It ends with the first violation.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	upstream "k8s.io/dynamic-resource-allocation/resourceslice"
 
-	"github.com/slicekeeper/slicekeeper/internal/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 	"github.com/slicekeeper/slicekeeper/test/integration/controlplane"

@@ -1,0 +1,98 @@
+package reconcile
+
+import (
+	"context"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
+	"github.com/slicekeeper/slicekeeper/internal/pool/target"
+)
+
+// alterations is what the server has taken from this pool's content. The cause is
+// either a feature gate, which concerns all pools, or admission, which may
+// concern one device. Only a canary tells which.
+type alterations struct {
+	stripped target.Stripped
+
+	// suspected holds the gates that have yet to be tried with a canary, and
+	// evidence the content that lost their fields.
+	suspected feature.Set
+	evidence  body.Body
+	// presumable holds those of them that count as off in this pool if the server
+	// takes no canary, and presumed the ones that do count so.
+	presumable, presumed feature.Set
+
+	// rehearse is set once all this is forgotten, until the pool has settled again.
+	// Meanwhile every write is tried first, as it may put an unsafe device on offer.
+	rehearse bool
+	// changes counts what was learnt and forgotten.
+	changes int
+}
+
+func (a *alterations) exist() bool { return len(a.stripped) > 0 || a.suspected|a.presumed != 0 }
+
+func (a *alterations) forget() {
+	if a.exist() {
+		*a = alterations{stripped: target.Stripped{}, rehearse: len(a.stripped) > 0, changes: a.changes + 1}
+	}
+}
+
+// over returns what is known about the server, as far as this pool is concerned.
+func (a *alterations) over(shared feature.Knowledge) feature.Knowledge {
+	return shared.With(feature.Knowledge{Current: a.presumed, Dropped: a.presumed})
+}
+
+// noteReply takes in what the server has made of a write or a dry run.
+func (p *pass) noteReply(s writer.Success) {
+	// Taints need no presumption: a sick device is held back by itself.
+	p.hear(s.Answers(), s.Step.Body, ^feature.Taints)
+	if p.writer.Answers.Altered(s.Step.Body) != nil && p.alterations.stripped.Note(s.Step.Body, s.Stored) {
+		p.alterations.changes++
+	}
+}
+
+// hear learns from answers about some content, but only suspects a gate of being
+// off where other content would suffer for that.
+func (p *pass) hear(answers feature.Knowledge, content body.Body, presumable feature.Set) {
+	lost := answers.Off() & target.Probed
+	answers.Current &^= lost
+	p.learn(answers)
+
+	a := &p.alterations
+	if lost &^= p.server.Off() | a.suspected; lost != 0 && a.suspected == 0 {
+		a.suspected, a.evidence, a.presumable = lost, content, lost&presumable
+		a.changes++
+	}
+}
+
+// verify sends a canary for each suspected gate.
+func (p *pass) verify(ctx context.Context) *Result {
+	a := &p.alterations
+	for gate := range a.suspected.All() {
+		if !p.server.Off().Has(gate) {
+			answers, err := p.env.Client.ProbeGates(ctx, apiclient.Canary(gate, a.evidence), p.renderCanary)
+			if err == nil {
+				p.learn(answers)
+			} else if result := p.probeFailed(ctx, err); result != nil {
+				return result
+			} else {
+				a.presumed |= gate & a.presumable &^ p.server.Confirmed
+				p.server = a.over(p.server)
+			}
+		}
+		a.suspected &^= gate
+		a.stripped.Explain(gate & p.server.Off())
+	}
+	a.evidence = body.Body{}
+	return nil
+}
+
+func (p *pass) renderCanary(b body.Body) *resourceapi.ResourceSlice {
+	slice := p.renderProbe(b)
+	slice.Spec.Pool.Name = "slicekeeper-probe"
+	return slice
+}

@@ -1,0 +1,117 @@
+package reconcile
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
+	"github.com/slicekeeper/slicekeeper/internal/pool/target"
+)
+
+// news is the least that takes off offer what the input, the taints and the
+// rules say has to go. It changes nothing else, so it needs no dry run.
+type news struct {
+	pending bool
+	// plan is empty if the server is known to refuse it, or a slice has to be cut in two for it.
+	plan plan.Plan
+	// slices names the slices that it is about.
+	slices sets.Set[string]
+	// target is what the slices hold afterwards.
+	target target.Target
+	// wanted is what they would hold if the server refused nothing.
+	wanted []body.Body
+}
+
+// news works out the bad news for the stored slices. Unless it is the last
+// resort, it leaves a slice that is too full for a taint to the goal.
+func (p *pass) news(lastResort bool) (n news) {
+	newest := p.stored.newest
+	if len(newest) == 0 {
+		return news{}
+	}
+	spare := p.writer.Unanswered.Spare(p.history.highest.Generation)
+	// A gate that was off is taken to be off still: asking would take a request.
+	t, writes := p.reduce(p.request(p.server.Dropped), target.Base{Bodies: plan.Bodies(newest), Fixed: lastResort}, func(t target.Target) plan.Plan {
+		if n.wanted == nil {
+			n.wanted = t.Bodies
+		}
+		if len(t.Bodies) != len(newest) {
+			n.pending = true
+			return plan.Plan{}
+		}
+		writes := plan.Reduce(newest, p.targets(t), spare)
+		n.pending = n.pending || !writes.Empty()
+		// A lost write could bring back a partition that overlaps one which goes.
+		if slices.ContainsFunc(writes.Steps(), plan.Step.FreesCounters) && p.writer.Unanswered.Threaten(writes, p.stored.own, p.sliceName) {
+			return plan.Renew(newest, p.targets(t), spare)
+		}
+		return writes
+	})
+
+	n.target, n.slices = t, sets.New[string]()
+	for _, step := range writes.Steps() {
+		if !step.Body.Identical(step.Old.Body) {
+			n.slices.Insert(step.Old.Meta.Name)
+		}
+	}
+	// A generation that cannot be finished would take all devices off offer.
+	spoils := writes.Revision.Generation > newest[0].Generation && len(p.refusals.in(writes)) > 0
+	if !spoils && len(p.denials) <= 2 { // The input, the held pool and this have each had their try.
+		n.plan = writes.Without(p.refusals.has)
+	}
+	return n
+}
+
+// carries reports whether the goal's own plan delivers the bad news as quickly,
+// which saves a write. After a failure, nothing else gets to ride along.
+func (p *pass) carries(g goal, n news) bool {
+	switch {
+	case !n.pending || g.plan.Empty() || p.pacing.failed || p.wasRefused:
+		return false
+	case len(g.Bodies) == 0:
+		return len(p.stored.own) == len(p.stored.newest) // Older generations would be deleted first.
+	}
+	if len(p.dryRuns(g.plan)) > 0 || len(p.featureProbes(g)) > 0 || p.mustConfirm(g) ||
+		!p.ownerChecked && slices.ContainsFunc(g.plan.Steps(), p.setsOwner) {
+		return false
+	}
+	delivered := 0
+	for _, step := range g.plan.Stages[0] {
+		if step.Verb == plan.Update && n.slices.Has(step.Old.Meta.Name) {
+			delivered++
+		}
+	}
+	return delivered == len(n.slices) || g.plan.Revision.Generation > p.stored.newest[0].Generation
+}
+
+func (p *pass) sendNews(ctx context.Context, g goal, n news) *Result {
+	if result := p.awaitRival(g, n.plan); result != nil {
+		return result
+	}
+	klog.FromContext(ctx).V(2).Info("Updating pool", "reason", "devices have to go off offer", "writes", len(n.plan.Steps()), "generation", n.plan.Revision.Generation)
+	p.history.noteDetour(n.plan)
+	p.history.noteTarget(n.target)
+	// Without an owner to render, references stay as they are.
+	result := p.sendAs(ctx, p.renderer(nil), n.plan.Stages, false)
+	if p.refusals.suspect < 0 {
+		p.refusals.accuse(n.plan)
+	}
+	return result
+}
+
+// first returns the stages with the steps that carry bad news ahead of the others.
+func (n news) first(stages [][]plan.Step) [][]plan.Step {
+	var carrying, others []plan.Step
+	for _, step := range stages[0] {
+		if step.Old != nil && n.slices.Has(step.Old.Meta.Name) {
+			carrying = append(carrying, step)
+		} else {
+			others = append(others, step)
+		}
+	}
+	return slices.Concat([][]plan.Step{append(carrying, others...)}, stages[1:])
+}

@@ -1,0 +1,133 @@
+// Package reconcile makes one pass over one pool. A pass works on a snapshot of
+// what is wanted, and repeats one step until the pool is settled or has to wait:
+// look at the view, work out the target and the plan, and send what is due first.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/slicekeeper/slicekeeper/internal/async/chans"
+	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
+	"github.com/slicekeeper/slicekeeper/internal/controller/filtering"
+	"github.com/slicekeeper/slicekeeper/internal/controller/moves"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
+	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
+	"github.com/slicekeeper/slicekeeper/internal/pool/target"
+)
+
+// Env is what the passes over all pools share.
+type Env struct {
+	writer.Env
+	Scope  ownership.Scope
+	Owner  *ownership.UID
+	Server *apiclient.Server
+	// Refresh lists a pool if the view of it is stale.
+	Refresh   func(ctx context.Context, pool string) error
+	SyncDelay time.Duration
+	// Repaired precedes each repair of slices that were "deleted" or "changed".
+	Repaired func(damage string)
+}
+
+// Turn is what one pass is given.
+type Turn struct {
+	desired.Pool
+	Arrivals moves.Wait
+	// Urgent is set if the pool may have bad news, and Unscreened if rules have yet to see its input.
+	Urgent, Unscreened bool
+	workqueue.Turn
+}
+
+// Result is how a pass ended.
+type Result struct {
+	status.Outcome
+	Faults []fault.Fault
+	// Notice is for the ErrorHandler only, as the pass went on in spite of it.
+	Notice fault.Fault
+	// Latency is the time from a submission until this pass stored it, if it did.
+	Latency *time.Duration
+
+	Next workqueue.Next
+	// Connection is that of the server whose answers the pass relied on.
+	Connection uint64
+	// Advanced is set if the pass got somewhere, so that a failure counts as the first.
+	Advanced bool
+	// Gone is set if a removed pool has left nothing to remember.
+	Gone bool
+
+	// Progress and MayHave are for pools that wait for this one's devices.
+	Progress moves.Progress
+	MayHave  func(device string) bool
+}
+
+// Reconciler is what one pass over a pool leaves for the next. All of it can be
+// lost in a crash. The queue makes sure that only one pass uses it at a time.
+type Reconciler struct {
+	env    *Env
+	writer *writer.Writer
+	screen filtering.Screen
+
+	history     history
+	refusals    refusals
+	alterations alterations
+	rivalry     rivalry
+	pacing      pacing
+	last        lastTarget
+
+	// connection is that of the server which gave the remembered answers, and
+	// recheckAt is when to ask again about fields that it dropped.
+	connection uint64
+	recheckAt  time.Time
+	// dryRunFailures counts the times in a row that dry runs got no answer.
+	dryRunFailures int
+	// submittedAt is the time of the oldest submission without an answer.
+	submittedAt time.Time
+}
+
+// New returns the reconciler of a pool.
+func New(env *Env, pool string) *Reconciler {
+	return &Reconciler{
+		env: env, writer: writer.NewWriter(env.Env, pool),
+		alterations: alterations{stripped: target.Stripped{}},
+		refusals:    newRefusals(env.SyncDelay), rivalry: rivalry{damper: damper{limit: env.SyncDelay}},
+	}
+}
+
+var errPreempted = errors.New("bad news could not wait any longer")
+
+// Run takes the pool as close to what is wanted as it can get now.
+func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	// A request that hangs must not hold up bad news until it times out.
+	go func(grace time.Duration) {
+		if chans.Await(ctx, turn.Preempted) && chans.Await(ctx, time.After(grace)) {
+			cancel(errPreempted)
+		}
+	}(r.pacing.grace())
+
+	if r.submittedAt.IsZero() {
+		r.submittedAt = turn.SubmittedAt
+	}
+	p := newPass(r, turn)
+	result := p.run(ctx)
+	cutOff := errors.Is(context.Cause(ctx), errPreempted) && !result.Final
+	if cutOff {
+		result = p.makeWay()
+	}
+	r.pacing.ended(p.madeWay, cutOff || result.Next.Backoff || p.wasRefused, cutOff && p.badNews && !p.advanced)
+	p.complete(&result)
+
+	if result.Final && !r.submittedAt.IsZero() {
+		if result.State.Stored() {
+			result.Latency = new(time.Since(r.submittedAt))
+		}
+		r.submittedAt = time.Time{}
+	}
+	return result
+}

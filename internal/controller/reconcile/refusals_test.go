@@ -1,0 +1,73 @@
+package reconcile
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
+)
+
+func create(index int, words string) plan.Step {
+	return plan.Step{Verb: plan.Create, Index: index, Body: content(words)}
+}
+
+func secondDeviceIsInvalid() error {
+	return apierrors.NewInvalid(schema.GroupKind{}, "slice", field.ErrorList{field.Forbidden(field.NewPath("spec", "devices").Index(1), "no")})
+}
+
+func TestARefusalGoesByContent(t *testing.T) {
+	r := newRefusals(time.Minute)
+	r.add(writer.Failure{Step: create(0, "a b"), Err: secondDeviceIsInvalid()})
+	assert.False(t, r.has(create(0, "a b+")))
+
+	moved := r.in(plan.Plan{Stages: [][]plan.Step{{create(0, "c"), create(1, "a b")}}})
+	require.Len(t, moved, 1)
+	assert.Equal(t, 1, moved[0].Slice)
+	assert.Equal(t, []string{"b"}, moved[0].Devices)
+
+	r.keepOnly(sets.New[body.Key](), func(string) *body.Device { return nil })
+	assert.False(t, r.has(create(0, "a b")))
+	assert.Empty(t, r.devices)
+}
+
+func TestThePauseAfterARefusalDoublesUntilThePoolIsPublished(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, step := newRefusals(time.Minute), create(0, "a")
+		expectPause := func(longest time.Duration) {
+			r.add(writer.Failure{Step: step, Err: errors.New("no")})
+			time.Sleep(longest/2 - 1)
+			r.add(writer.Failure{Step: create(1, "b"), Err: errors.New("nor this")})
+			assert.False(t, r.due(), "before half of %s", longest)
+			time.Sleep(longest/2 + 1)
+			assert.True(t, r.due(), "after %s", longest)
+			r.retry()
+			assert.False(t, r.has(step))
+		}
+		for _, minutes := range []time.Duration{1, 2, 4, 8, 8} {
+			expectPause(minutes * time.Minute)
+		}
+		r.reset()
+		expectPause(time.Minute)
+	})
+}
+
+func TestBadNewsShortensThePauseAfterARefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRefusals(time.Hour)
+		r.add(writer.Failure{Step: create(0, "a"), Err: errors.New("no")})
+		r.hurry(0)
+		time.Sleep(3 * time.Second)
+		assert.True(t, r.due())
+	})
+}

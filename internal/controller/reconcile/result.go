@@ -1,0 +1,207 @@
+package reconcile
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/slicekeeper/slicekeeper/internal/async/jitter"
+	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
+	"github.com/slicekeeper/slicekeeper/internal/controller/moves"
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
+	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
+	"github.com/slicekeeper/slicekeeper/internal/pool/target"
+)
+
+// recheckInterval is how often a degraded pool asks the server again, in case a
+// change of its configuration did not break our watch.
+const recheckInterval = 10 * time.Minute
+
+// conclude judges a pool for which there is nothing left to write.
+func (p *pass) conclude(g goal) *Result {
+	if p.writer.Unanswered.NeedList(p.stored.own) {
+		p.env.View.MarkStale(p.turn.Name)
+		return nil
+	}
+	p.rivalry.settle(p.intent(g), p.history.highest.Generation)
+	p.pacing.staleRetries = 0
+	serverBound := p.exposed() != 0 || p.needsLayout() && p.inline()
+	r := &Result{Outcome: status.Outcome{Final: true, Omitted: g.Omitted, ServerBound: serverBound}}
+
+	switch {
+	case len(g.obstacles) > 0:
+		p.concludeHeld(g, r)
+	case len(g.arriving) > 0:
+		from := slices.Min(slices.Collect(maps.Values(g.arriving)))
+		r.Final, r.Faults = p.turn.Arrivals.InVain, []fault.Fault{fault.Move{From: from, Devices: slices.Sorted(maps.Keys(g.arriving))}}
+	case len(g.Bodies) == 0 && len(p.stored.own) > 0: // Finalizers hold the slices.
+		r.Final = false
+	case p.turn.Input != nil && p.turn.Duty.Withdrawn != nil:
+		r.State, r.Faults = status.Failed, []fault.Fault{fault.Imposed{Err: p.turn.Duty.Withdrawn}}
+	default:
+		p.concludeStored(g, r)
+	}
+	p.alterations.rehearse = false
+	if p.alterations.exist() {
+		p.planRecheck()
+	}
+	r.Next.At = earliest(r.Next.At, p.refusals.retryAt, p.recheckAt)
+	if p.unconfirmed(g) != 0 {
+		r.Next.At = earliest(r.Next.At, p.env.Server.PostponedUntil())
+	}
+	return r
+}
+
+func (p *pass) concludeHeld(g goal, r *Result) {
+	r.State, r.Faults = status.Failed, g.obstacles
+	if _, nodeGone := g.obstacles[0].(fault.Failed); nodeGone {
+		r.State, r.Final = status.Pending, false
+	}
+	// Only polling tells when a right is granted or the Node is back.
+	r.Next.Backoff = len(p.denials) > 0 || p.ownerErr != nil
+	if p.badNews {
+		p.refusals.hurry(0)
+	}
+	if _, unfit := g.obstacles[0].(fault.Refused); unfit && p.refusals.retryAt.IsZero() && !r.Next.Backoff {
+		p.planRecheck()
+	}
+}
+
+func (p *pass) concludeStored(g goal, r *Result) {
+	r.State, r.Faults = status.Published, slices.Concat(g.Faults, p.droppedFields(g))
+	if p.screened.Failure != nil {
+		r.Faults = slices.Insert(r.Faults, 0, fault.Fault(*p.screened.Failure))
+	}
+	if len(r.Faults) > 0 {
+		r.State = status.Degraded
+	}
+	if !slices.ContainsFunc(r.Faults, is[fault.Refused]) {
+		p.refusals.reset()
+		p.rivalry.intent = p.intent(g)
+	}
+	if slices.ContainsFunc(r.Faults, is[fault.FeatureGate]) || slices.ContainsFunc(r.Faults, is[fault.Dropped]) {
+		p.planRecheck()
+	} else if !p.alterations.exist() {
+		p.recheckAt = time.Time{}
+	}
+
+	p.shareMemory(g.Bodies)
+	p.remember(g)
+	p.writer.ForgetFailures()
+	p.history.minGeneration, p.history.reserved, p.history.lost = 0, g.Reserved, g.Lost
+
+	// A stray pool is remembered for a while, to notice if someone keeps creating it.
+	if at := p.rivalry.damper.forgetsAt(); p.turn.Input == nil && time.Now().Before(at) {
+		r.Next.At = at
+	}
+}
+
+// shareMemory lets the view and the history use the target's copy of what is stored.
+func (p *pass) shareMemory(bodies []body.Body) {
+	for i, slice := range p.stored.newest {
+		if !slice.Body.Shares(bodies[i]) && slice.Body.Identical(bodies[i]) {
+			shared := *slice
+			shared.Body, p.stored.newest[i] = bodies[i], &shared
+			p.env.View.Share(p.turn.Name, &shared)
+		}
+	}
+	p.history.observe(p.stored.own, p.stored.newest, p.wantsNoSlice())
+}
+
+// planRecheck keeps an earlier date, or a busy pool would never get to it.
+func (p *pass) planRecheck() {
+	if p.recheckAt.IsZero() {
+		p.recheckAt = time.Now().Add(recheckInterval + jitter.UpTo(time.Minute))
+	}
+}
+
+// droppedFields describes each slice that is not stored whole.
+func (p *pass) droppedFields(g goal) (faults []fault.Fault) {
+	renderer := plan.NewRenderer(p.env.Scope, p.turn.Name, nil, nil)
+	describe := func(i int, desired, actual body.Body) {
+		slice := p.stored.newest[min(i, len(p.stored.newest)-1)]
+		step := plan.Step{Index: i, Old: slice, Revision: slice.Revision, Body: desired}
+		dropped := fault.Dropped{Slice: i, Desired: renderer.Object(step)}
+		step.Body = actual
+		dropped.Actual = renderer.Object(step)
+		faults = append(faults, dropped)
+	}
+
+	var gates feature.Set
+	for i, b := range g.Bodies {
+		if stored := p.stored.newest[i].Body; p.writer.Answers.Altered(b) != nil && !b.Equivalent(stored) {
+			describe(i, b, stored)
+			gates |= b.Features() &^ stored.Features() &^ target.Probed // Of those, the target tells.
+		}
+	}
+	for _, name := range gates.All() {
+		faults = append(faults, fault.FeatureGate{Gate: name})
+	}
+	// Drivers that cut their own slices look for this error, as they do with upstream.
+	unsent := target.Unsent(p.server.Off())
+	if p.input != nil && p.input.Inventory {
+		unsent &= feature.EffectNone // No error about a gate tells of that.
+	}
+	for i, b := range p.input.Content() {
+		if unsent == 0 {
+			break
+		}
+		if b = b.WithDevices(p.screened.Devices[i]); b.Features().Has(unsent) {
+			describe(i, b, b.Without(unsent))
+		}
+	}
+	return faults
+}
+
+// complete adds to a result what every pass has to say.
+func (p *pass) complete(r *Result) {
+	r.Revision, r.Version, r.BadNews = p.turn.Revision, p.stored.version, p.badNews
+	r.Incomplete = len(p.stored.newest) > 0 && !plan.Complete(p.stored.newest)
+	if p.lastNews.pending && len(r.Faults) > 0 {
+		if devices := target.Leaving(plan.Bodies(p.stored.newest), p.lastNews.wanted, p.server.Dropped); len(devices) > 0 {
+			r.Faults = slices.Concat([]fault.Fault{fault.StillOffered{Devices: devices}}, r.Faults)
+		}
+	}
+	r.Notice, r.Advanced, r.Connection = p.notice, p.advanced, p.connection
+	switch {
+	case r.Final && r.State == status.Failed:
+		r.Progress = moves.GaveUp
+	case slices.ContainsFunc(r.Faults, is[fault.Failed]):
+		r.Progress = moves.Stalled
+	}
+
+	own, stale := p.stored.own, p.env.View.Stale(p.turn.Name)
+	unanswered, until := p.writer.Unanswered.Devices(own)
+	stored := sync.OnceValue(func() sets.Set[string] { return body.Names(plan.Bodies(own)) })
+	r.MayHave = func(device string) bool { return stale || unanswered.Has(device) || stored().Has(device) }
+	if time.Now().Before(until) && !r.Next.Backoff {
+		r.Next.At = earliest(r.Next.At, until)
+	}
+	r.Gone = p.turn.Input == nil && r.State == status.Published && len(own) == 0 && r.Next == workqueue.Next{}
+
+	if p.relevant != nil {
+		p.writer.Answers.KeepOnly(p.relevant)
+		p.refusals.keepOnly(p.relevant, p.input.Device)
+	}
+}
+
+func is[F fault.Fault](f fault.Fault) bool {
+	_, ok := f.(F)
+	return ok
+}
+
+// earliest ignores zero times.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	return first
+}

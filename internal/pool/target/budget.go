@@ -1,0 +1,101 @@
+package target
+
+import (
+	"maps"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
+)
+
+type counterID struct{ set, name string }
+
+// budget is an amount for each of some counters.
+type budget map[counterID]resource.Quantity
+
+func newBudget(counterSets []resourceapi.CounterSet) budget {
+	b := budget{}
+	for _, set := range counterSets {
+		for name, counter := range set.Counters {
+			b[counterID{set.Name, name}] = counter.Value
+		}
+	}
+	return b
+}
+
+// covers reports whether all of the amounts are left.
+func (b budget) covers(amounts budget) bool {
+	for id, amount := range amounts {
+		if amount.Cmp(b[id]) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// charge subtracts the amounts, even if that leaves less than nothing.
+func (b budget) charge(amounts budget) {
+	for id, amount := range amounts {
+		rest := b[id].DeepCopy()
+		rest.Sub(amount)
+		b[id] = rest
+	}
+}
+
+// overbooked returns the counter sets that cannot serve all of their partitions at once.
+func overbooked(devices []body.Device, whole budget) sets.Set[string] {
+	left, consumers := maps.Clone(whole), map[string]int{}
+	for _, device := range devices {
+		if !device.IsPartition() {
+			continue
+		}
+		left.charge(needs(device, whole))
+		for _, set := range device.CounterSets() {
+			consumers[set]++
+		}
+	}
+	result := sets.New[string]()
+	for id, rest := range left {
+		if rest.Sign() < 0 && consumers[id.set] > 1 {
+			result.Insert(id.set)
+		}
+	}
+	return result
+}
+
+// needs returns what a partition consumes. Newer APIs have more ways to exclude
+// a neighbour (compatibility groups, amounts that depend on the claim); a
+// partition that uses one is taken to need its whole counter sets.
+func needs(device body.Device, whole budget) budget {
+	amounts := budget{}
+	if device.Features().Has(feature.CompatibilityGroups | feature.SharedConsumableCapacity) {
+		for id, amount := range whole {
+			if slices.Contains(device.CounterSets(), id.set) {
+				amounts[id] = amount
+			}
+		}
+		return amounts
+	}
+	for _, consumption := range device.Decode().ConsumesCounters {
+		for name, counter := range consumption.Counters {
+			amounts[counterID{consumption.CounterSet, name}] = quantity(counter.Value)
+		}
+	}
+	return amounts
+}
+
+// quantity reads a consumed amount, which is optional from k8s.io/api v0.38 on.
+func quantity[Q resource.Quantity | *resource.Quantity](value Q) (amount resource.Quantity) {
+	switch q := any(value).(type) {
+	case resource.Quantity:
+		return q
+	case *resource.Quantity:
+		return ptr.Deref(q, amount)
+	}
+	return amount
+}

@@ -1,0 +1,111 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
+	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
+	"github.com/slicekeeper/slicekeeper/internal/pool/input"
+	"github.com/slicekeeper/slicekeeper/internal/pool/layout"
+)
+
+// Surroundings is what a valid input has to be fitted into.
+type Surroundings struct {
+	// Stored is the content of the pool's slices, the newest first. Usable is
+	// its content when it was last complete, if that is known.
+	Stored, Usable []body.Body
+	// Placement is where an inventory's devices are published; see [layout.Cut].
+	Placement []*body.Body
+	// Inline is set if the server wants counter sets beside their devices.
+	Inline bool
+	// Refusals matters only with SkipInvalid.
+	Refusals Refusals
+	// Arriving holds the devices that have yet to leave another pool, with its name.
+	Arriving map[string]string
+}
+
+// Whole returns the target for a valid input, or why this server cannot hold it.
+func Whole(r Request, s Surroundings) (Target, fault.Fault) {
+	if len(r.Input.Content()) == 0 {
+		return Target{}, nil
+	}
+	if r.Dropped.Has(feature.PartitionableDevices) && slices.ContainsFunc(r.Input.Bodies, selectsNodesPerDevice) {
+		err := errors.New("PerDeviceNodeSelection needs the feature gate " + feature.PartitionableDevices.Name() + ", which is off")
+		return Target{}, fault.Refused{Slice: -1, Err: err}
+	}
+
+	var t Target
+	h := newHolds(r.Withheld)
+	var invalid map[string]string
+	if r.Input.SkipInvalid {
+		invalid, t.Faults = findInvalid(r, s, r.Devices[0])
+		for name, reason := range invalid {
+			h.add(name, hold{reason: reason})
+		}
+	}
+	for name, from := range s.Arriving {
+		h.add(name, hold{reason: fmt.Sprintf("it has yet to leave pool %q", from)})
+	}
+	sliced := mapDevices(r.Devices, func(device body.Device) body.Device { return withLegalTaints(device, h) })
+
+	choose := func(devices []body.Device, counterSets []resourceapi.CounterSet) choice {
+		c := newChoice(r, slices.Concat(s.Stored, s.Usable), counterSets, invalid)
+		c.lost = c.stillLost(devices, counterSets)
+		return c
+	}
+	losses := holdUnsafe(sliced, r.Input.Bodies, r.Dropped, choose, h)
+	if len(invalid) > 0 {
+		sliced = [][]body.Device{holdInvalid(r, s, sliced[0], invalid, h)}
+	}
+	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
+
+	stripped := sets.New(r.Stripped.holdUnsafe(sliced, h)...).Insert(r.Stripped.holdSick(sliced, h)...)
+	if len(stripped) > 0 {
+		t.Faults = append(t.Faults, fault.Refused{Slice: -1, Devices: sets.List(stripped), Err: errStripped})
+	}
+	letIdleGroupsGo(sliced, h)
+	passed := gate(sliced, h, func(int) bool { return !r.Dropped.Has(feature.Taints) })
+	t.Omitted, t.Reserved, t.Lost = passed.omitted, losses.reserved, losses.lost
+	t.Faults = append(t.Faults, losses.faults(r.Dropped, passed.linked)...)
+	var err error
+	if t.Bodies, err = arrange(r, s, passed.devices); err != nil {
+		return Target{}, fault.Refused{Slice: -1, Err: err}
+	}
+	return t, nil
+}
+
+func selectsNodesPerDevice(b body.Body) bool {
+	return b.Features().Has(feature.PartitionableDevices) && ptr.Deref(b.Header().PerDeviceNodeSelection, false)
+}
+
+// arrange puts the devices into slices.
+func arrange(r Request, s Surroundings, sliced [][]body.Device) (bodies []body.Body, err error) {
+	if r.Input.Inventory {
+		common := r.Input.Bodies[0].Header()
+		feature.DropFromSpec(&common, Unsent(r.Dropped))
+		all := layout.Inventory{Devices: sliced[0], SharedCounters: common.SharedCounters, Common: common}
+		all.Common.SharedCounters = nil
+		options := layout.Options{Inline: s.Inline && len(all.SharedCounters) > 0, Unordered: r.Input.Unordered, Reserve: r.Input.Reserve}
+		bodies, err = layout.Cut(all, s.Placement, options)
+	} else {
+		for i, submitted := range r.Input.Bodies {
+			// A slice that the driver made too large is for the server to judge.
+			if b := submitted.WithDevices(sliced[i]).Without(Unsent(r.Dropped)); b.Identical(submitted) {
+				bodies = append(bodies, submitted)
+			} else {
+				bodies = append(bodies, layout.SplitForTaints(b)...)
+			}
+		}
+	}
+	if len(bodies) > input.MaxSlices {
+		return nil, fmt.Errorf("it needs %d slices, and the limit is %d", len(bodies), input.MaxSlices)
+	}
+	return bodies, err
+}

@@ -1,0 +1,104 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+)
+
+// spec validates a spec that replaces old, which is nil for a create.
+func (r Rules) spec(spec, old *resourceapi.ResourceSliceSpec) field.ErrorList {
+	path := field.NewPath("spec")
+	errs := slices.Concat(
+		validate.DriverName(spec.Driver, path.Child("driver")),
+		pool(spec.Pool, path.Child("pool")),
+		nodeSelection(spec, path),
+		r.counterLayout(spec, path),
+		r.partitionType(spec, old, path),
+		skippedOperations(spec, path.Child("skipNodeOperations")),
+	)
+	if old == nil {
+		old = &resourceapi.ResourceSliceSpec{}
+	} else {
+		errs = slices.Concat(errs,
+			apivalidation.ValidateImmutableField(spec.Driver, old.Driver, path.Child("driver")),
+			apivalidation.ValidateImmutableField(spec.Pool.Name, old.Pool.Name, path.Child("pool", "name")),
+			apivalidation.ValidateImmutableField(spec.NodeName, old.NodeName, path.Child("nodeName")),
+		)
+	}
+
+	// 1.38 is stricter than what came before, and lets a stored list stay as it is.
+	if r.Minor < 38 || !equality.Semantic.DeepEqual(spec.SharedCounters, old.SharedCounters) {
+		errs = append(errs, r.counterSets(spec.SharedCounters, path.Child("sharedCounters"))...)
+	}
+	if r.Minor < 38 || !equality.Semantic.DeepEqual(spec.Devices, old.Devices) || !equality.Semantic.DeepEqual(spec.PerDeviceNodeSelection, old.PerDeviceNodeSelection) {
+		errs = append(errs, r.devices(spec, old, path.Child("devices"))...)
+	}
+	return errs
+}
+
+func pool(pool resourceapi.ResourcePool, path *field.Path) field.ErrorList {
+	return slices.Concat(
+		validate.PoolName(pool.Name, path.Child("name")),
+		apivalidation.ValidateNonnegativeField(pool.Generation, path.Child("generation")),
+		unless(pool.ResourceSliceCount > 0, field.Invalid(path.Child("resourceSliceCount"), pool.ResourceSliceCount, "must be at least 1")),
+	)
+}
+
+func (r Rules) devices(spec, old *resourceapi.ResourceSliceSpec, path *field.Path) field.ErrorList {
+	// A server does not look into a list that is too long.
+	if errs := r.deviceCount(spec, path); errs != nil {
+		return errs
+	}
+	return slices.Concat(
+		unique(spec.Devices, path, func(d resourceapi.Device) string { return d.Name }),
+		eachItem(spec.Devices, path, func(d resourceapi.Device, path *field.Path) field.ErrorList { return r.device(&d, spec, old, path) }),
+	)
+}
+
+func (r Rules) deviceCount(spec *resourceapi.ResourceSliceSpec, path *field.Path) field.ErrorList {
+	const lowered = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
+	if r.Minor >= 35 && len(spec.Devices) > lowered {
+		for i := range spec.Devices {
+			if what := advancedFeature(&spec.Devices[i]); what != "" {
+				err := field.TooMany(path, len(spec.Devices), lowered)
+				err.Detail += fmt.Sprintf(", because device %q %s", spec.Devices[i].Name, what)
+				return field.ErrorList{err}
+			}
+		}
+	}
+	return atMost(resourceapi.ResourceSliceMaxDevices, len(spec.Devices), path)
+}
+
+// advancedFeature says how a device lowers the limit of its slice, if it does.
+func advancedFeature(device *resourceapi.Device) string {
+	switch {
+	case len(device.Taints) > 0:
+		return "has a taint"
+	case len(device.ConsumesCounters) > 0:
+		return "consumes counters"
+	case feature.OfDevice(device).Has(feature.ListAttributes):
+		return "has a list attribute"
+	}
+	return ""
+}
+
+func skippedOperations(spec *resourceapi.ResourceSliceSpec, path *field.Path) field.ErrorList {
+	const prepare, unprepare, all = "NodePrepareResources", "NodeUnprepareResources", "*"
+	known, skipped := []string{prepare, unprepare, all}, optional[[]string](spec, "SkipNodeOperations")
+	return slices.Concat(
+		unique(skipped, path, itself),
+		eachItem(skipped, path, func(operation string, path *field.Path) field.ErrorList {
+			return unless(slices.Contains(known, operation), field.NotSupported(path, operation, known))
+		}),
+		unless(!slices.Contains(skipped, prepare) || slices.Contains(skipped, unprepare) || slices.Contains(skipped, all),
+			field.Invalid(path, skipped, "must have "+unprepare+" if it has "+prepare)),
+	)
+}
