@@ -1,7 +1,6 @@
 package resourceslice
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,17 +10,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
+	"github.com/slicekeeper/slicekeeper/internal/controller"
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
 	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
 
 var (
 	// ErrNotStarted is in the status of a controller that was never started, such
 	// as that of a replica which waits to become the leader.
-	ErrNotStarted = errors.New("the ResourceSlice controller has not been started")
+	ErrNotStarted = controller.ErrNotStarted
 	// ErrStopped is returned by calls that need a controller which has stopped.
-	ErrStopped = errors.New("the ResourceSlice controller has stopped")
+	ErrStopped = controller.ErrStopped
 	// ErrNodeGone says that no slice is created because the owning Node is absent
 	// or being deleted. The controller keeps looking for it.
 	ErrNodeGone = ownership.ErrNodeGone
@@ -29,7 +32,6 @@ var (
 
 // These bound an error's text. Its fields hold everything.
 const (
-	maxListed       = status.MaxListed
 	maxProblemBytes = 600
 	maxInvalidBytes = 2000
 )
@@ -100,7 +102,7 @@ func (e *InvalidError) Unwrap() []error {
 // Status implements apierrors.APIStatus. Its causes are the first problems.
 func (e *InvalidError) Status() metav1.Status {
 	status := invalidStatus(e.Error())
-	for _, problem := range e.Problems[:min(len(e.Problems), maxListed)] {
+	for _, problem := range e.Problems[:min(len(e.Problems), fault.MaxListed)] {
 		status.Details.Causes = append(status.Details.Causes, metav1.StatusCause{
 			Type: metav1.CauseType(problem.Err.Type), Field: problem.Err.Field, Message: problem.Err.ErrorBody(),
 		})
@@ -113,10 +115,6 @@ func invalidStatus(message string) metav1.Status {
 	status := apierrors.NewInvalid(schema.GroupKind{Group: resourceapi.GroupName, Kind: "ResourceSlice"}, "", nil).Status()
 	status.Message = message
 	return status
-}
-
-func invalidPool(pool string, err *field.Error) *InvalidError {
-	return &InvalidError{Pool: pool, Problems: []Problem{{Slice: -1, Err: err}}}
 }
 
 // RefusedError says that the server will not take a pool as it is: it is
@@ -137,7 +135,7 @@ func (e *RefusedError) Error() string {
 		text += fmt.Sprintf(": slice %d", e.Slice)
 	}
 	if len(e.Devices) > 0 {
-		text += ": devices " + list(e.Devices)
+		text += ": devices " + fault.List(e.Devices)
 	}
 	return fmt.Sprintf("%s: %v", text, e.Err)
 }
@@ -154,7 +152,7 @@ type StillOfferedError struct {
 }
 
 func (e *StillOfferedError) Error() string {
-	return fmt.Sprintf("pool %q: %s could not be taken off offer", e.Pool, list(e.Devices))
+	return fmt.Sprintf("pool %q: %s could not be taken off offer", e.Pool, fault.List(e.Devices))
 }
 
 // ConflictError says that a wanted pool has a slice of another owner.
@@ -177,7 +175,7 @@ type MoveError struct {
 }
 
 func (e *MoveError) Error() string {
-	return fmt.Sprintf("pool %q waits for %s to leave pool %q", e.Pool, list(e.Devices), e.From)
+	return fmt.Sprintf("pool %q waits for %s to leave pool %q", e.Pool, fault.List(e.Devices), e.From)
 }
 
 // RivalError says that repairs of a pool keep being undone, and have slowed down.
@@ -207,7 +205,7 @@ type FeatureGateError struct {
 func (e *FeatureGateError) Error() string {
 	text := fmt.Sprintf("pool %q needs the feature gate %s, which is off", e.Pool, e.Gate)
 	if len(e.Withheld) > 0 {
-		return text + "; withholding " + list(e.Withheld)
+		return text + "; withholding " + fault.List(e.Withheld)
 	}
 	return text + "; publishing without the fields that need it"
 }
@@ -222,15 +220,59 @@ type FilterError struct {
 }
 
 func (e *FilterError) Error() string {
-	return fmt.Sprintf("pool %q: %v; withholding %s", e.Pool, e.Err, list(e.Withheld))
+	return fmt.Sprintf("pool %q: %v; withholding %s", e.Pool, e.Err, fault.List(e.Withheld))
 }
 
 // Unwrap returns Err.
 func (e *FilterError) Unwrap() error { return e.Err }
 
-func list(names []string) string {
-	if len(names) > maxListed {
-		return fmt.Sprintf("%s, and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
+// describe turns a fault into its exported error, and says what makes it the
+// same problem as an earlier one. Final tells whether the pool has stopped trying.
+func describe(pool string, f fault.Fault, final bool) status.Problem {
+	switch f := f.(type) {
+	case fault.Invalid:
+		return status.ProblemOf(invalidError(pool, f.Problems))
+	case fault.Refused:
+		if len(f.Devices) > 0 && apierrors.ReasonForError(f.Err) == "" {
+			// For a device that SkipInvalid leaves out, only its part of the answer is kept.
+			f.Err = &apierrors.StatusError{ErrStatus: invalidStatus(f.Err.Error())}
+		}
+		err := &RefusedError{Pool: pool, Slice: f.Slice, Devices: f.Devices, Err: f.Err}
+		return status.Problem{Kind: fmt.Sprint("refused", f.Slice, f.Devices, apierrors.ReasonForError(f.Err)), Err: err}
+	case fault.Failed:
+		return status.RequestProblem(fmt.Errorf("pool %q: %w", pool, f.Err))
+	case fault.Imposed:
+		return status.Problem{Err: f.Err}
+	case fault.Conflict:
+		return status.ProblemOf(&ConflictError{Pool: pool, SliceName: f.SliceName, Owner: f.Owner})
+	case fault.Move:
+		err := &MoveError{Pool: pool, From: f.From, Devices: f.Devices}
+		if !final { // Waiting is routine until the other pool gives up.
+			return status.Problem{Err: err}
+		}
+		return status.Problem{Kind: "move", Err: err}
+	case fault.StillOffered:
+		err := &StillOfferedError{Pool: pool, Devices: f.Devices}
+		if !final { // The ErrorHandler hears of an outage once.
+			return status.Problem{Err: err}
+		}
+		return status.ProblemOf(err)
+	case fault.Rival:
+		return status.Problem{Kind: "rival" + f.Manager, Err: &RivalError{Pool: pool, Manager: f.Manager}}
+	case fault.FeatureGate:
+		return status.ProblemOf(&FeatureGateError{Pool: pool, Gate: f.Gate, Withheld: f.Withheld})
+	case fault.Dropped:
+		return status.Problem{Kind: "dropped", Err: &DroppedFieldsError{PoolName: pool, SliceIndex: f.Slice, DesiredSlice: f.Desired, ActualSlice: f.Actual}}
+	case fault.Filter:
+		return status.ProblemOf(&FilterError{Pool: pool, Withheld: f.Withheld, Err: f.Err})
 	}
-	return strings.Join(names, ", ")
+	panic(fmt.Sprintf("no error for a %T", f))
+}
+
+func invalidError(pool string, problems []validate.Problem) *InvalidError {
+	err := &InvalidError{Pool: pool}
+	for _, p := range problems {
+		err.Problems = append(err.Problems, Problem{Slice: p.Slice, Device: ptr.Deref(p.Device, ""), Err: p.Err})
+	}
+	return err
 }

@@ -1,18 +1,14 @@
 package resourceslice
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/slicekeeper/slicekeeper/internal/controller"
 	"github.com/slicekeeper/slicekeeper/internal/controller/filtering"
-	"github.com/slicekeeper/slicekeeper/internal/controller/status"
-	"github.com/slicekeeper/slicekeeper/internal/rules/rulebook"
 )
 
 // Filter supplies rules that decide what is published, and that may change.
@@ -60,7 +56,7 @@ type RuleStatus struct {
 // [Filter] it returns nothing.
 func (c *Controller) Rules() []RuleSource {
 	var sources []RuleSource
-	for _, s := range c.ruleReport().Sources {
+	for _, s := range c.core().RuleReport().Sources {
 		source := RuleSource{Name: s.Name, ConfigMap: s.ConfigMap.DeepCopy(), Err: s.Err, Warnings: slices.Clone(s.Warnings)}
 		for _, rule := range s.Rules {
 			matches := make(map[string][]string, len(rule.Matches))
@@ -74,36 +70,18 @@ func (c *Controller) Rules() []RuleSource {
 	return sources
 }
 
-func (c *Controller) ruleReport() rulebook.Report {
-	if c.book == nil {
-		return rulebook.Report{}
+// forCore returns nil for nil.
+func forCore(filter Filter) controller.Filter {
+	if filter == nil {
+		return nil
 	}
-	_, pools := c.board.Snapshot()
-	maps.DeleteFunc(pools, func(_ string, pool status.Pool) bool { return pool.Removed })
-	return c.book.Report(maps.Keys(pools))
-}
-
-func (c *Controller) runFilter(ctx context.Context, loaded func()) {
-	if c.options.Filter == nil {
-		loaded()
-		return
+	return func(ctx context.Context, update func(*filtering.Rules, error)) {
+		filter.Run(ctx, func(rules FilterFunc, err error) {
+			if rules == nil {
+				update(nil, err)
+			} else {
+				update(&filtering.Rules{Decide: rules}, err)
+			}
+		})
 	}
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	wg.Go(func() { c.book.LogWarnings(ctx, c.ruleReport) })
-	c.options.Filter.Run(rulebook.NewContext(ctx, c.book), func(rules FilterFunc, err error) {
-		defer loaded()
-		defer c.options.Hooks.Changed()
-		var current *filtering.Rules
-		noRules := cmp.Or(err, errNoRules)
-		if rules != nil {
-			current, noRules = &filtering.Rules{Decide: rules}, nil
-		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.book.Adopt()
-		c.commitLocked(c.desired.SetRules(current, noRules), false)
-		c.board.Update(func(conditions *status.Conditions) { conditions.Filter, conditions.NoRules = err, noRules })
-		c.board.Report("Loading filter rules failed", filterProblem(err))
-	})
 }

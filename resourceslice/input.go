@@ -1,7 +1,6 @@
 package resourceslice
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -11,11 +10,8 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/input"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
-
-// maxPools is far above real use, and stops a runaway loop in a driver from
-// reaching the API server.
-const maxPools = 100_000
 
 // Validate runs the checks that [Controller.PublishResources] would run in a
 // controller with these options, and returns an [InvalidError] for each bad
@@ -25,7 +21,7 @@ func Validate(options Options, resources DriverResources) error {
 		return err
 	}
 	scope, rules := options.scope(), options.rules()
-	errs := []error{checkPoolCount(len(resources.Pools))}
+	errs := []error{input.CheckPoolCount(len(resources.Pools))}
 	for _, name := range slices.Sorted(maps.Keys(resources.Pools)) {
 		errs = append(errs, checkScope(scope, name), refusal(name, draftPool(name, resources.Pools[name]).Seal(rules, nil)))
 	}
@@ -33,15 +29,8 @@ func Validate(options Options, resources DriverResources) error {
 }
 
 func checkScope(scope ownership.Scope, pool string) error {
-	if scope.HasPool(pool) {
-		return nil
-	}
-	return invalidPool(pool, field.Invalid(field.NewPath("name"), pool, "is not among this controller's pools: "+list(scope.Pools())))
-}
-
-func checkPoolCount(count int) error {
-	if count > maxPools {
-		return fmt.Errorf("%d pools are too many: the limit is %d", count, maxPools)
+	if err := scope.CheckPool(pool); err != nil {
+		return invalidError(pool, []validate.Problem{{Slice: -1, Err: err}})
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ type Inventory struct {
 // UpdateInventory adds or replaces one pool. It returns an [InvalidError] if the
 // inventory is bad.
 func (c *Controller) UpdateInventory(name string, inventory Inventory) error {
-	return c.submitOne(draftInventory(name, inventory))
+	return c.core().Submit(draftInventory(name, inventory))
 }
 
 // PublishInventories is [Controller.PublishResources], but treats each pool as
@@ -65,7 +65,7 @@ func (c *Controller) UpdateInventory(name string, inventory Inventory) error {
 // order, and cut anew. So a slice may be of any size, and hold both. The slices
 // of a pool have to agree on their other fields.
 func (c *Controller) PublishInventories(_ context.Context, resources DriverResources) error {
-	return c.submitAll(resources.Pools, draftMerged, true)
+	return c.core().SubmitAll(resources.Pools, draftMerged, true)
 }
 
 func draftMerged(name string, pool Pool) input.Draft {

@@ -1,9 +1,9 @@
 package resourceslice
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 
+	"github.com/slicekeeper/slicekeeper/internal/controller"
 	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
@@ -44,6 +45,8 @@ type Options struct {
 	Queue workqueue.TypedRateLimitingInterface[string]
 
 	// MutationCacheTTL is ignored: nothing in this controller's cache expires.
+	//
+	// Deprecated: It has no effect, and exists for programs written for upstream.
 	MutationCacheTTL *time.Duration
 
 	// SyncDelay is the longest pause between repairs of a pool that someone
@@ -103,41 +106,31 @@ type Hooks struct {
 	Changed func()
 }
 
-func (h Hooks) withDefaults() Hooks {
-	orIgnore(&h.Started)
-	orIgnore(&h.Stopped)
-	orIgnore(&h.Stored)
-	orIgnore(&h.Repaired)
-	orIgnore(&h.WatchEvent)
-	if h.Changed == nil {
-		h.Changed = func() {}
+// config fills in the defaults, and copies what the caller could change later.
+func (o Options) config() controller.Config {
+	config := controller.Config{
+		Scope: o.scope(), Rules: o.rules(), KubeClient: o.KubeClient, Owner: o.Owner.DeepCopy(), Queue: o.Queue,
+		SyncDelay:           ptr.Deref(o.SyncDelay, DefaultSyncDelay),
+		MaxConcurrentWrites: cmp.Or(o.MaxConcurrentWrites, defaultMaxConcurrentWrites),
+		ErrorHandler:        o.ErrorHandler,
+		Filter:              forCore(o.Filter),
+		Describe:            describe,
+		Hooks: controller.Hooks{
+			Started: withFront(o.Hooks.Started), Stopped: withFront(o.Hooks.Stopped), Wrote: o.Hooks.Wrote, Stored: o.Hooks.Stored,
+			Repaired: o.Hooks.Repaired, WatchEvent: o.Hooks.WatchEvent, Changed: o.Hooks.Changed,
+		},
 	}
-	if h.Wrote == nil {
-		h.Wrote = func(string, string) {}
+	if config.ErrorHandler == nil {
+		config.ErrorHandler = func(ctx context.Context, err error, msg string) { utilruntime.HandleErrorWithContext(ctx, err, msg) }
 	}
-	return h
+	return config
 }
 
-func orIgnore[T any](hook *func(T)) {
-	if *hook == nil {
-		*hook = func(T) {}
+func withFront(hook func(*Controller)) func(*controller.Controller) {
+	if hook == nil {
+		return nil
 	}
-}
-
-// withDefaults also copies what the caller could change later.
-func (o Options) withDefaults() Options {
-	o.Owner, o.PoolNames, o.Resources = o.Owner.DeepCopy(), slices.Clone(o.PoolNames), nil
-	o.SyncDelay = ptr.To(ptr.Deref(o.SyncDelay, DefaultSyncDelay))
-	o.Hooks = o.Hooks.withDefaults()
-	if o.MaxConcurrentWrites == 0 {
-		o.MaxConcurrentWrites = defaultMaxConcurrentWrites
-	}
-	if o.ErrorHandler == nil {
-		o.ErrorHandler = func(ctx context.Context, err error, msg string) {
-			utilruntime.HandleErrorWithContext(ctx, err, msg)
-		}
-	}
-	return o
+	return func(c *controller.Controller) { hook((*Controller)(c)) }
 }
 
 func (o Options) scope() ownership.Scope {

@@ -4,11 +4,6 @@ import (
 	"context"
 	"net/http"
 	"time"
-
-	"github.com/slicekeeper/slicekeeper/internal/controller/status"
-	"github.com/slicekeeper/slicekeeper/internal/pool/body"
-	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
-	"github.com/slicekeeper/slicekeeper/internal/pool/target"
 )
 
 // State says how a pool's stored slices compare with what was submitted.
@@ -26,10 +21,6 @@ const (
 	// was published before may well be usable.
 	StateFailed State = "Failed"
 )
-
-var states = map[status.State]State{
-	status.Pending: StatePending, status.Published: StatePublished, status.Degraded: StateDegraded, status.Failed: StateFailed,
-}
 
 // Status is a snapshot of a controller.
 type Status struct {
@@ -84,28 +75,18 @@ type Omission struct {
 
 // Status returns the current status, without a request.
 func (c *Controller) Status() Status {
-	c.mu.Lock()
-	conditions, pools := c.board.Snapshot()
-	standBy := c.desired.StandBy()
-	c.mu.Unlock()
-
-	result := Status{Err: conditions.Err(), FilterErr: conditions.Filter, StandBy: standBy, Pools: make(map[string]PoolStatus, len(pools))}
-	result.FilterWarnings = c.ruleReport().Warnings()
-	for name, pool := range pools {
-		s := PoolStatus{State: states[pool.State], Since: pool.Since, Err: pool.Err, DevicesWanted: pool.Devices}
+	core := c.core().Status()
+	result := Status{
+		Err: core.Err(), FilterErr: core.Filter, FilterWarnings: c.core().RuleReport().Warnings(), StandBy: core.StandBy,
+		Pools: make(map[string]PoolStatus, len(core.Pools)),
+	}
+	for name, pool := range core.Pools {
+		s := PoolStatus{
+			State: State(pool.State.String()), Since: pool.Since, Err: pool.Err, Generation: pool.Generation,
+			DevicesWanted: pool.Devices, DevicesPublished: pool.Published,
+		}
 		for _, omission := range pool.Omitted {
 			s.Omitted = append(s.Omitted, Omission(omission))
-		}
-		newest := plan.Newest(c.ownSlices(name, !pool.Removed))
-		if len(newest) > 0 {
-			s.Generation = newest[0].Generation
-		}
-		if plan.Complete(newest) {
-			for device := range body.AllDevices(plan.Bodies(newest)) {
-				if !target.IsHeld(device) {
-					s.DevicesPublished++
-				}
-			}
 		}
 		result.Pools[name] = s
 	}
@@ -118,10 +99,10 @@ func (c *Controller) Status() Status {
 //
 // Under leader election, treat [ErrNotStarted] as ready: a rolling update would
 // otherwise wait for a replica that cannot lead until the update is over.
-func (c *Controller) Ready(*http.Request) error { return c.board.Ready() }
+func (c *Controller) Ready(*http.Request) error { return c.core().Ready() }
 
 // Wait blocks until everything submitted so far is stored, or has been refused.
 // It returns nil if all is stored as submitted, and otherwise the reasons,
 // joined. It waits through transient failures, such as an unreachable server;
 // if ctx ends first, the error says what was outstanding and why.
-func (c *Controller) Wait(ctx context.Context) error { return c.board.Wait(ctx) }
+func (c *Controller) Wait(ctx context.Context) error { return c.core().Wait(ctx) }

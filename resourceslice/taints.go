@@ -2,11 +2,6 @@ package resourceslice
 
 import (
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
-
-	"github.com/slicekeeper/slicekeeper/internal/pool/body"
-	"github.com/slicekeeper/slicekeeper/internal/pool/input"
-	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
 
 // SetDeviceTaint taints one submitted device, replacing its taints of the same
@@ -18,36 +13,11 @@ import (
 // undo a health check. It goes with [Controller.ClearDeviceTaint], with the
 // device, or with the process.
 func (c *Controller) SetDeviceTaint(pool, device string, taint resourceapi.DeviceTaint) error {
-	key, invalid := taint.Key, &InvalidError{Pool: pool}
-	taint = input.Clip(taint)
-	for _, err := range validate.Taint(taint, field.NewPath("taint")) {
-		invalid.Problems = append(invalid.Problems, Problem{Slice: -1, Device: device, Err: err})
-	}
-	if len(invalid.Problems) == 0 {
-		return c.editTaint(pool, device, key, &taint)
-	}
-	if body.Blocks(taint) {
-		_ = c.editTaint(pool, device, key, &taint) // The bad taint is the error to return.
-	}
-	return invalid
+	return c.core().SetTaint(pool, device, taint)
 }
 
 // ClearDeviceTaint removes the taints with this key from one submitted device.
 // One that came with the submission returns if the next submission has it too.
 func (c *Controller) ClearDeviceTaint(pool, device, key string) error {
-	return c.editTaint(pool, device, key, nil)
-}
-
-func (c *Controller) editTaint(pool, device, key string, taint *resourceapi.DeviceTaint) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := c.stopped(); err != nil {
-		return err
-	}
-	changes, unknown := c.desired.EditTaint(pool, device, key, taint)
-	if unknown != nil {
-		return invalidPool(pool, unknown)
-	}
-	c.commitLocked(changes, false)
-	return nil
+	return c.core().ClearTaint(pool, device, key)
 }

@@ -28,6 +28,8 @@ const (
 	// DefaultSyncDelay is the default of [Options].SyncDelay.
 	DefaultSyncDelay = 30 * time.Second
 	// DefaultMutationCacheTTL exists for compatibility with upstream.
+	//
+	// Deprecated: [Options].MutationCacheTTL has no effect.
 	DefaultMutationCacheTTL = time.Minute
 )
 
@@ -40,7 +42,8 @@ type Stats struct {
 
 // GetStats returns the counts so far.
 func (c *Controller) GetStats() Stats {
-	return Stats{NumCreates: c.creates.Load(), NumUpdates: c.updates.Load(), NumDeletes: c.deletes.Load()}
+	creates, updates, deletes := c.core().Writes()
+	return Stats{NumCreates: creates, NumUpdates: updates, NumDeletes: deletes}
 }
 
 // DevicesDeepEqual compares devices while ignoring what storing them changes:

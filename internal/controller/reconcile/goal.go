@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/slicekeeper/slicekeeper/internal/controller/status"
 	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
@@ -87,7 +86,7 @@ func (p *pass) goal() goal {
 	}
 	switch {
 	case len(obstacles) > 0:
-		return p.hold(goal{obstacles: obstacles[:min(len(obstacles), status.MaxListed)]})
+		return p.hold(goal{obstacles: obstacles[:min(len(obstacles), fault.MaxListed)]})
 	case p.ownerErr != nil && g.plan.Creates():
 		return p.hold(goal{obstacles: []fault.Fault{ownerFault(p.ownerErr)}})
 	case len(g.arriving) > 0 && p.atomic(): // Without those devices it would be half a change.

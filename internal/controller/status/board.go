@@ -26,6 +26,8 @@ const (
 	Failed
 )
 
+func (s State) String() string { return [...]string{"Pending", "Published", "Degraded", "Failed"}[s] }
+
 // Stored reports whether a pool in this state has its input, as far as that is possible.
 func (s State) Stored() bool { return s == Published || s == Degraded }
 

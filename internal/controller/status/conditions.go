@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-)
 
-// MaxListed bounds the items in an error's text.
-const MaxListed = 50
+	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
+)
 
 var errNotSubmitted = errors.New("the driver has not submitted anything yet")
 
@@ -53,7 +52,7 @@ func (b *Board) Update(change func(*Conditions)) {
 func (b *Board) describe(names []string) (errs []error) {
 	for i, name := range names {
 		switch p := b.pools[name]; {
-		case len(errs) == MaxListed:
+		case len(errs) == fault.MaxListed:
 			return append(errs, fmt.Errorf("and up to %d more pools", len(names)-i))
 		case p == nil || p.state == Published:
 		case p.state != Pending:

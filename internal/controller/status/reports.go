@@ -2,7 +2,6 @@ package status
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 
@@ -14,27 +13,6 @@ const (
 	// maxHeard bounds the memory of a pool whose problems keep changing.
 	maxHeard = 64
 )
-
-// Problem is an error with an identity. Its text would not do: that of a network
-// error has a new port number each time.
-type Problem struct {
-	// Kind is the same for as long as the problem is. If it is empty, the
-	// problem is not for the ErrorHandler.
-	Kind string
-	Err  error
-}
-
-// Join joins the errors of problems.
-func Join(problems []Problem) error {
-	if len(problems) == 1 {
-		return problems[0].Err
-	}
-	errs := make([]error, len(problems))
-	for i, problem := range problems {
-		errs[i] = problem.Err
-	}
-	return errors.Join(errs...)
-}
 
 // heard holds the kinds of problem that the driver knows of.
 type heard []string

@@ -9,8 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
 	"github.com/slicekeeper/slicekeeper/owner"
 )
 
@@ -98,4 +100,12 @@ func (s Scope) Reference(uid types.UID) *metav1.OwnerReference {
 
 func groupKind(apiVersion, kind string) schema.GroupKind {
 	return schema.FromAPIVersionAndKind(apiVersion, kind).GroupKind()
+}
+
+// CheckPool fails for a pool that is outside the scope.
+func (s Scope) CheckPool(name string) *field.Error {
+	if s.HasPool(name) {
+		return nil
+	}
+	return field.Invalid(field.NewPath("name"), name, "is not among this controller's pools: "+fault.List(s.Pools()))
 }

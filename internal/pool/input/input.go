@@ -3,6 +3,7 @@ package input
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -16,6 +17,7 @@ import (
 // These limits are far above real use, and stop a runaway loop in a driver
 // from reaching the API server.
 const (
+	maxPools   = 100_000
 	MaxSlices  = 4096
 	MaxDevices = 100_000
 )
@@ -195,4 +197,12 @@ func (in *Input) Device(name string) *body.Device {
 		return nil
 	}
 	return in.devices()[name]
+}
+
+// CheckPoolCount fails if a controller would have too many pools.
+func CheckPoolCount(count int) error {
+	if count > maxPools {
+		return fmt.Errorf("%d pools are too many: the limit is %d", count, maxPools)
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package resourceslice
+package controller
 
 import (
 	"slices"
@@ -22,7 +22,7 @@ func (c *Controller) commitLocked(changes []desired.Change, returned bool, spare
 			BadNews: change.BadNews, Returned: returned,
 		}
 		if !change.After.Valid() {
-			s.Invalid = new(problemOf(invalidError(change.Pool, change.After.Problems)))
+			s.Invalid = new(c.invalid(change.Pool, change.After.Problems...))
 		}
 		// Until the view is filled there is nothing to compare with. All pools are committed again then.
 		if c.queue != nil && (change.Before != change.After || change.After == nil) {
@@ -75,7 +75,7 @@ func (c *Controller) scheduleLocked(name string, next workqueue.Next) {
 // ownSlices returns those of a pool's slices that are ours. Wanted tells whether the driver wants the pool.
 func (c *Controller) ownSlices(name string, wanted bool) []*plan.Slice {
 	all, _ := c.view.Pool(name)
-	return slices.DeleteFunc(all, func(s *plan.Slice) bool { return !c.scope.Owns(&s.Meta, wanted) })
+	return slices.DeleteFunc(all, func(s *plan.Slice) bool { return !c.config.Scope.Owns(&s.Meta, wanted) })
 }
 
 // commitWithLeftoversLocked is commitLocked for an update that also removes the

@@ -1,4 +1,4 @@
-package resourceslice
+package controller
 
 import (
 	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
@@ -12,7 +12,7 @@ import (
 func (c *Controller) onListed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.queue = workqueue.New(c.options.Queue, c.env.Client.ParallelPools())
+	c.queue = workqueue.New(c.config.Queue, c.env.Client.ParallelPools())
 	c.commitWithLeftoversLocked(c.desired.All(), false)
 	c.board.Update(func(conditions *status.Conditions) { conditions.Starting = nil })
 	close(c.listed)
@@ -35,7 +35,7 @@ func (c *Controller) onChange(change cache.Change) {
 
 func (c *Controller) onHealth(err error) {
 	c.board.Update(func(conditions *status.Conditions) { conditions.Watch = err })
-	c.board.Report("Watching ResourceSlices failed", requestProblem(err))
+	c.board.Report("Watching ResourceSlices failed", status.RequestProblem(err))
 }
 
 // onConnected gives pools that depend on the server's configuration another
@@ -55,7 +55,7 @@ var resultLabels = map[apiclient.Outcome]string{
 }
 
 func (c *Controller) onWrite(verb plan.Verb, outcome apiclient.Outcome) {
-	c.options.Hooks.Wrote(string(verb), resultLabels[outcome])
+	c.config.Hooks.Wrote(string(verb), resultLabels[outcome])
 	switch {
 	case outcome != apiclient.Done:
 	case verb == plan.Create:
@@ -65,4 +65,9 @@ func (c *Controller) onWrite(verb plan.Verb, outcome apiclient.Outcome) {
 	default:
 		c.deletes.Add(1)
 	}
+}
+
+// Writes counts the successful writes.
+func (c *Controller) Writes() (creates, updates, deletes int64) {
+	return c.creates.Load(), c.updates.Load(), c.deletes.Load()
 }

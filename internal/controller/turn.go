@@ -1,4 +1,4 @@
-package resourceslice
+package controller
 
 import (
 	"cmp"
@@ -27,21 +27,21 @@ func (c *Controller) reconcile(ctx context.Context, name string, granted workque
 	if ctx.Err() != nil {
 		return
 	}
-	defer c.options.Hooks.Changed()
+	defer c.config.Hooks.Changed()
 	c.book.Passed(name, turn.Input)
 
 	if result.Notice != nil {
-		c.board.Notice(name, poolProblem(name, result.Notice, true))
+		c.board.Notice(name, c.config.Describe(name, result.Notice, true))
 	}
 	problems := make([]status.Problem, len(result.Faults))
 	for i, f := range result.Faults {
-		problems[i] = poolProblem(name, f, result.Final)
+		problems[i] = c.config.Describe(name, f, result.Final)
 	}
 	if before, after := c.endTurn(name, result, problems); before != after {
-		logger.V(2).Info("Pool changed its state", "from", states[before], "to", states[after], "heldBack", len(result.Omitted), "err", status.Join(problems))
+		logger.V(2).Info("Pool changed its state", "from", before, "to", after, "heldBack", len(result.Omitted), "err", status.Join(problems))
 	}
 	if result.Latency != nil {
-		c.options.Hooks.Stored(*result.Latency)
+		c.config.Hooks.Stored(*result.Latency)
 	}
 }
 

@@ -1,0 +1,66 @@
+package controller
+
+import (
+	"context"
+
+	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
+	"github.com/slicekeeper/slicekeeper/internal/pool/target"
+)
+
+// Status is a snapshot of a controller.
+type Status struct {
+	status.Conditions
+	// StandBy is set while another instance makes the writes.
+	StandBy bool
+	Pools   map[string]PoolStatus
+}
+
+// PoolStatus is what the passes over a pool have found, and what the scheduler sees of it.
+type PoolStatus struct {
+	status.Pool
+	Generation int64
+	// Published counts the devices of a complete pool that are not held back, and
+	// Offered those of them without a blocking taint.
+	Published, Offered int
+}
+
+// Status returns the current status, without a request.
+func (c *Controller) Status() Status {
+	c.mu.Lock()
+	conditions, pools := c.board.Snapshot()
+	standBy := c.desired.StandBy()
+	c.mu.Unlock()
+
+	result := Status{Conditions: conditions, StandBy: standBy, Pools: make(map[string]PoolStatus, len(pools))}
+	for name, pool := range pools {
+		result.Pools[name] = poolStatus(pool, plan.Newest(c.ownSlices(name, !pool.Removed)))
+	}
+	return result
+}
+
+func poolStatus(pool status.Pool, newest []*plan.Slice) PoolStatus {
+	s := PoolStatus{Pool: pool}
+	if len(newest) > 0 {
+		s.Generation = newest[0].Generation
+	}
+	if !plan.Complete(newest) {
+		return s
+	}
+	for device := range body.AllDevices(plan.Bodies(newest)) {
+		if !target.IsHeld(device) {
+			s.Published++
+		}
+		if !device.Blocked() {
+			s.Offered++
+		}
+	}
+	return s
+}
+
+// Ready returns nil if the controller watches the server, has been given something to publish, and has published it.
+func (c *Controller) Ready() error { return c.board.Ready() }
+
+// Wait blocks until all that was submitted so far is stored or refused.
+func (c *Controller) Wait(ctx context.Context) error { return c.board.Wait(ctx) }
