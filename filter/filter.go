@@ -22,7 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 	"github.com/slicekeeper/slicekeeper/internal/rules"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -72,7 +72,7 @@ func New(options Options) (resourceslice.Filter, error) {
 
 func (o Options) validate() field.ErrorList {
 	path := field.NewPath("Options")
-	errs := validate.DriverName(o.DriverName, path.Child("DriverName"))
+	errs := check.DriverName(o.DriverName, path.Child("DriverName"))
 	if len(o.Namespaces) == 0 && o.ConfigMapName == "" {
 		return errs
 	}

@@ -14,7 +14,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 	"github.com/slicekeeper/slicekeeper/legal"
 )
 
@@ -107,7 +107,7 @@ func TestResultsAreLegalAndDistinctAndLegalTextIsKept(t *testing.T) {
 		"device name": {legal.DeviceName, func(s string) bool { return len(content.IsDNS1123Label(s)) == 0 }},
 		"attribute name": {attributeName, func(s string) bool {
 			// A server takes the Kelvin sign in a domain, as it turns into a lower-case k.
-			return len(validate.QualifiedName(resourceapi.QualifiedName(s), nil)) == 0 && !strings.Contains(s, "\u212a")
+			return len(check.QualifiedName(resourceapi.QualifiedName(s), nil)) == 0 && !strings.Contains(s, "\u212a")
 		}},
 		"string": {legal.String, func(s string) bool { return len(s) <= resourceapi.DeviceAttributeMaxValueLength && utf8.ValidString(s) }},
 	} {

@@ -17,6 +17,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/controller"
 	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
 
@@ -147,7 +148,7 @@ func (o Options) rules() validate.Rules {
 // validate checks the options. Only a controller needs a client and a complete owner.
 func (o Options) validate(forController bool) error {
 	path := field.NewPath("Options")
-	errs := validate.DriverName(o.DriverName, path.Child("DriverName"))
+	errs := check.DriverName(o.DriverName, path.Child("DriverName"))
 	if forController {
 		if o.KubeClient == nil {
 			errs = append(errs, field.Required(path.Child("KubeClient"), ""))
@@ -162,7 +163,7 @@ func (o Options) validate(forController bool) error {
 	}
 
 	if o.ReconcilePoolWithName != "" {
-		errs = append(errs, validate.PoolName(o.ReconcilePoolWithName, path.Child("ReconcilePoolWithName"))...)
+		errs = append(errs, check.PoolName(o.ReconcilePoolWithName, path.Child("ReconcilePoolWithName"))...)
 		if o.PoolNames != nil {
 			errs = append(errs, field.Forbidden(path.Child("PoolNames"), "cannot be combined with ReconcilePoolWithName"))
 		}
@@ -172,7 +173,7 @@ func (o Options) validate(forController bool) error {
 		errs = append(errs, field.Required(path.Child("PoolNames"), "must name a pool, or be nil for all pools"))
 	}
 	for i, name := range o.PoolNames {
-		errs = append(errs, validate.PoolName(name, path.Child("PoolNames").Index(i))...)
+		errs = append(errs, check.PoolName(name, path.Child("PoolNames").Index(i))...)
 	}
 	if len(errs) > 0 {
 		return fmt.Errorf("invalid options: %w", errs.ToAggregate())

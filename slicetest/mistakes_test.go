@@ -49,7 +49,7 @@ func mistakes() map[string]mistake {
 			changed(2, func(d *resourceapi.Device) {
 				d.Attributes["peers"] = resourceapi.DeviceAttribute{IntValues: []int64{1}}
 			}),
-			`device "gpu-1": spec.devices[1].attributes[peers]: Invalid value: must have exactly one value, and has 0 ` +
+			`device "gpu-1": spec.devices[1].attributes[peers]: Invalid value: must have exactly one value or non-empty list, and has 0 ` +
 				`(Kubernetes 1.37 drops the fields of DRAListTypeAttributes from pool "p", first from device "gpu-1", because the gate is off)`,
 		},
 		"a minimum above the capacity": {

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/metadata/fake"
 	"k8s.io/client-go/rest"
 
-	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 	"github.com/slicekeeper/slicekeeper/topology"
 )
 
@@ -104,7 +104,7 @@ func TestPoolNamesAreLegalAndDistinct(t *testing.T) {
 	seen := map[string]bool{}
 	for _, value := range []string{"rack-1", "Rack-1", "rack_1", "rack.1", "rack..1", ""} {
 		name := topology.Group{Value: value}.PoolName()
-		assert.Empty(t, validate.PoolName(name, nil), name)
+		assert.Empty(t, check.PoolName(name, nil), name)
 		assert.False(t, seen[name], name)
 		seen[name] = true
 	}

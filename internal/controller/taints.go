@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 	"github.com/slicekeeper/slicekeeper/internal/pool/input"
 	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
@@ -15,7 +16,7 @@ func (c *Controller) SetTaint(pool, device string, taint resourceapi.DeviceTaint
 	key := taint.Key
 	taint = input.Clip(taint)
 	var problems []validate.Problem
-	for _, err := range validate.Taint(taint, field.NewPath("taint")) {
+	for _, err := range check.Taint(taint, field.NewPath("taint")) {
 		problems = append(problems, validate.Problem{Slice: -1, Device: &device, Err: err})
 	}
 	if len(problems) == 0 {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // The actions, which package filter explains.
@@ -191,13 +191,13 @@ func (s Spec) validateAction() field.ErrorList {
 	case s.Action == Taint && s.Taint == nil:
 		errs = append(errs, field.Required(at, ""))
 	case s.Action == Taint:
-		errs = append(errs, validate.Taint(s.Taint.api(), at)...)
+		errs = append(errs, check.Taint(s.Taint.api(), at)...)
 	case s.Taint != nil:
 		errs = append(errs, field.Forbidden(at, "needs the action Taint"))
 	}
 	switch at := field.NewPath("attribute"); {
 	case s.Action == HideAttribute:
-		errs = append(errs, validate.QualifiedName(resourceapi.QualifiedName(s.Attribute), at)...)
+		errs = append(errs, check.QualifiedName(resourceapi.QualifiedName(s.Attribute), at)...)
 	case s.Attribute != "":
 		errs = append(errs, field.Forbidden(at, "needs the action HideAttribute"))
 	}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
-	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // withLegalTaints returns a device without the taints that no server stores. If
@@ -17,7 +17,7 @@ func withLegalTaints(device body.Device, h holds) body.Device {
 	const limit = resourceapi.DeviceTaintsMaxLength
 	var legal []resourceapi.DeviceTaint
 	for _, taint := range device.Taints() {
-		if errs := validate.Taint(taint, field.NewPath("taint")); len(errs) == 0 {
+		if errs := check.Taint(taint, field.NewPath("taint")); len(errs) == 0 {
 			legal = append(legal, taint)
 		} else if body.Blocks(taint) {
 			h.add(device.Name, hold{reason: "it has a taint that cannot be stored: " + errs[0].Error()})

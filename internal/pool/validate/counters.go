@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // inlineCounterLimit is how many counter sets a slice, and how many consumptions
@@ -19,19 +20,19 @@ const inlineCounterLimit = 32
 type counters map[string]*resourceapi.CapacityRequestPolicyRange
 
 func counterSet(set resourceapi.CounterSet, path *field.Path) (counters, field.ErrorList) {
-	errs := invalid(path.Child("name"), set.Name, content.IsDNS1123Label(set.Name))
+	errs := check.DNSLabel(set.Name, path.Child("name"))
 	path = path.Child("counters")
 	if len(set.Counters) == 0 {
 		errs = append(errs, field.Required(path, fmt.Sprintf("counter set %q has no counters", set.Name)))
 	}
-	errs = append(errs, tooMany(path, len(set.Counters), resourceapi.ResourceSliceMaxCountersPerCounterSet)...)
+	errs = append(errs, check.AtMost(resourceapi.ResourceSliceMaxCountersPerCounterSet, len(set.Counters), path)...)
 
 	found := make(counters, len(set.Counters))
 	for _, name := range slices.Sorted(maps.Keys(set.Counters)) {
 		counter, at := set.Counters[name], path.Key(name)
 		policy := consumptionPolicy(counter)
 		policyErrs := requestPolicy(policy, at.Child("consumptionPolicy"))
-		errs = slices.Concat(errs, invalid(at, name, content.IsDNS1123Label(name)), counterAmount(counter.Value, at.Child("value")), policyErrs)
+		errs = slices.Concat(errs, check.DNSLabel(name, at), counterAmount(counter.Value, at.Child("value")), policyErrs)
 		found[name] = nil
 		if policy != nil && len(policyErrs) == 0 {
 			found[name] = policy.ValidRange
@@ -41,7 +42,7 @@ func counterSet(set resourceapi.CounterSet, path *field.Path) (counters, field.E
 }
 
 func consumptions(list []resourceapi.DeviceCounterConsumption, counterSets map[string]counters, path *field.Path) field.ErrorList {
-	errs := tooMany(path, len(list), inlineCounterLimit)
+	errs := check.AtMost(inlineCounterLimit, len(list), path)
 	for i, consumption := range list {
 		at := path.Index(i)
 		set, found := counterSets[consumption.CounterSet]
@@ -83,5 +84,5 @@ func amountFromClaim(capacity *resourceapi.QualifiedName, path *field.Path) fiel
 	if capacity == nil {
 		return field.ErrorList{field.Required(path, "set value or valueFrom")}
 	}
-	return QualifiedName(*capacity, path.Child("valueFrom", "capacityName"))
+	return check.QualifiedName(*capacity, path.Child("valueFrom", "capacityName"))
 }

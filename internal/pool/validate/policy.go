@@ -7,6 +7,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // requestPolicy checks that the scheduler can compute with the policy of a
@@ -15,12 +17,11 @@ func requestPolicy(policy *resourceapi.CapacityRequestPolicy, path *field.Path) 
 	if policy == nil {
 		return nil
 	}
-	var errs field.ErrorList
-	for i, value := range policy.ValidValues {
-		errs = append(errs, amount(value, path.Child("validValues").Index(i))...)
-	}
-	errs = append(errs, bound(policy.Default, policy.ValidRange, path.Child("default"))...)
-	return append(errs, validRange(policy.ValidRange, path.Child("validRange"))...)
+	return slices.Concat(
+		check.EachItem(policy.ValidValues, path.Child("validValues"), amount),
+		bound(policy.Default, policy.ValidRange, path.Child("default")),
+		validRange(policy.ValidRange, path.Child("validRange")),
+	)
 }
 
 func validRange(r *resourceapi.CapacityRequestPolicyRange, path *field.Path) field.ErrorList {

@@ -4,15 +4,13 @@
 package validate
 
 import (
-	"strings"
-
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // Rules is what validation needs to know about the controller.
@@ -31,27 +29,6 @@ type Problem struct {
 	// Device is nil if the fault is not in one device.
 	Device *string
 	Err    *field.Error
-}
-
-// DriverName checks the name of a driver, or the domain of an attribute.
-func DriverName(name string, path *field.Path) field.ErrorList {
-	if len(name) > resourceapi.DriverNameMaxLength {
-		return field.ErrorList{field.TooLong(path, "", resourceapi.DriverNameMaxLength)}
-	}
-	return invalid(path, name, content.IsDNS1123Subdomain(strings.ToLower(name)))
-}
-
-// PoolName checks the name of a pool.
-func PoolName(name string, path *field.Path) field.ErrorList {
-	if len(name) > resourceapi.PoolNameMaxLength {
-		return field.ErrorList{field.TooLong(path, "", resourceapi.PoolNameMaxLength)}
-	}
-	for part := range strings.SplitSeq(name, "/") {
-		if errs := invalid(path, name, content.IsDNS1123Subdomain(part)); errs != nil {
-			return errs
-		}
-	}
-	return nil
 }
 
 // Pool checks a pool that the driver has cut into slices.
@@ -77,14 +54,14 @@ func (r Rules) Changes(name string, specs []body.Spec, sliced bool, checked func
 			problems = append(problems, Problem{Slice: slice, Device: device, Err: err})
 		}
 	}
-	add(-1, nil, PoolName(name, field.NewPath("name")))
+	add(-1, nil, check.PoolName(name, field.NewPath("name")))
 
 	counterSets := map[string]counters{}
 	for i := range specs {
 		add(i, nil, r.nodeSelection(&specs[i]))
 		if sliced {
-			add(i, nil, tooMany(field.NewPath("devices"), len(specs[i].Devices), resourceapi.ResourceSliceMaxDevices))
-			add(i, nil, tooMany(field.NewPath("sharedCounters"), len(specs[i].SharedCounters), inlineCounterLimit))
+			add(i, nil, check.AtMost(resourceapi.ResourceSliceMaxDevices, len(specs[i].Devices), field.NewPath("devices")))
+			add(i, nil, check.AtMost(inlineCounterLimit, len(specs[i].SharedCounters), field.NewPath("sharedCounters")))
 		}
 		for j, set := range specs[i].SharedCounters {
 			path := field.NewPath("sharedCounters").Index(j)
@@ -121,7 +98,7 @@ func (r Rules) Changes(name string, specs []body.Spec, sliced bool, checked func
 func (r Rules) nodeSelection(spec *body.Spec) field.ErrorList {
 	path := field.NewPath("nodeSelector")
 	errs := nodeSelector(spec.NodeSelector, path)
-	chosen := count(spec.NodeSelector != nil, spec.AllNodes != nil)
+	chosen := check.Count(spec.NodeSelector != nil, spec.AllNodes != nil)
 	switch perDevice := ptr.Deref(spec.PerDeviceNodeSelection, false); {
 	case r.NodeLocal && chosen > 0:
 		errs = append(errs, field.Forbidden(path, "the pools of a Node owner are local to it and take neither NodeSelector nor AllNodes; set Options.PoolNames to export them"))
@@ -129,29 +106,4 @@ func (r Rules) nodeSelection(spec *body.Spec) field.ErrorList {
 		errs = append(errs, field.Required(path, "set exactly one of NodeSelector, AllNodes and PerDeviceNodeSelection"))
 	}
 	return errs
-}
-
-func invalid(path *field.Path, value string, messages []string) field.ErrorList {
-	var errs field.ErrorList
-	for _, message := range messages {
-		errs = append(errs, field.Invalid(path, value, message))
-	}
-	return errs
-}
-
-func tooMany(path *field.Path, actual, limit int) field.ErrorList {
-	if actual > limit {
-		return field.ErrorList{field.TooMany(path, actual, limit)}
-	}
-	return nil
-}
-
-func count(conditions ...bool) int {
-	n := 0
-	for _, condition := range conditions {
-		if condition {
-			n++
-		}
-	}
-	return n
 }

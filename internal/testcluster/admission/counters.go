@@ -7,10 +7,9 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // Limits for which some supported release of k8s.io/api has no constant.
@@ -27,7 +26,7 @@ func (r Rules) counterLayout(spec *resourceapi.ResourceSliceSpec, path *field.Pa
 		return slices.Concat(
 			unless(len(spec.SharedCounters) == 0 || len(spec.Devices) == 0,
 				field.Invalid(path, field.OmitValueType{}, "sharedCounters and devices must be in separate slices")),
-			atMost(resourceapi.ResourceSliceMaxCounterSets, len(spec.SharedCounters), path.Child("sharedCounters")),
+			check.AtMost(resourceapi.ResourceSliceMaxCounterSets, len(spec.SharedCounters), path.Child("sharedCounters")),
 		)
 	}
 	var shared, consumed int
@@ -56,10 +55,10 @@ func total(limit, counters int, path *field.Path) field.ErrorList {
 
 func (r Rules) counterSets(sets []resourceapi.CounterSet, path *field.Path) field.ErrorList {
 	return slices.Concat(
-		unique(sets, path, func(set resourceapi.CounterSet) string { return set.Name }),
-		eachItem(sets, path, func(set resourceapi.CounterSet, path *field.Path) field.ErrorList {
+		check.Unique(sets, path, func(set resourceapi.CounterSet) string { return set.Name }),
+		check.EachItem(sets, path, func(set resourceapi.CounterSet, path *field.Path) field.ErrorList {
 			return slices.Concat(
-				label(set.Name, path.Child("name")),
+				check.DNSLabel(set.Name, path.Child("name")),
 				counters(set.Counters, resourceapi.ResourceSliceMaxCountersPerCounterSet, path.Child("counters"), r.sharedCounter),
 			)
 		}),
@@ -67,12 +66,12 @@ func (r Rules) counterSets(sets []resourceapi.CounterSet, path *field.Path) fiel
 }
 
 // counters checks a map of shared or of consumed counters, whose types differ from v0.38 on.
-func counters[V any](entries map[string]V, limit int, path *field.Path, check func(any, *field.Path) field.ErrorList) field.ErrorList {
+func counters[V any](entries map[string]V, limit int, path *field.Path, checkOne func(any, *field.Path) field.ErrorList) field.ErrorList {
 	return slices.Concat(
 		unless(len(entries) > 0, field.Required(path, "")),
-		atMost(limit, len(entries), path),
-		eachEntry(entries, path, func(name string, counter V, path *field.Path) field.ErrorList {
-			return append(label(name, path), check(&counter, path)...)
+		check.AtMost(limit, len(entries), path),
+		check.EachEntry(entries, path, func(name string, counter V, path *field.Path) field.ErrorList {
+			return append(check.DNSLabel(name, path), checkOne(&counter, path)...)
 		}),
 	)
 }
@@ -93,7 +92,7 @@ func (r Rules) consumedCounter(counter any, path *field.Path) field.ErrorList {
 	value := optional[*resource.Quantity](counter, "Value")
 	from := optional[*struct{ CapacityName resourceapi.QualifiedName }](counter, "ValueFrom")
 	switch {
-	case count(value != nil, from != nil) != 1:
+	case check.Count(value != nil, from != nil) != 1:
 		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, "must have exactly one of value and valueFrom")}
 	case from != nil:
 		return r.qualifiedName(from.CapacityName, path.Child("valueFrom", "capacityName"))
@@ -103,14 +102,14 @@ func (r Rules) consumedCounter(counter any, path *field.Path) field.ErrorList {
 
 func (r Rules) consumptions(list []resourceapi.DeviceCounterConsumption, beside []resourceapi.CounterSet, path *field.Path) field.ErrorList {
 	errs := slices.Concat(
-		unique(list, path, func(c resourceapi.DeviceCounterConsumption) string { return c.CounterSet }),
-		eachItem(list, path, r.consumption),
+		check.Unique(list, path, func(c resourceapi.DeviceCounterConsumption) string { return c.CounterSet }),
+		check.EachItem(list, path, r.consumption),
 	)
 	if !r.CountersPerSlice() {
-		return append(errs, atMost(resourceapi.ResourceSliceMaxDeviceCounterConsumptionsPerDevice, len(list), path)...)
+		return append(errs, check.AtMost(resourceapi.ResourceSliceMaxDeviceCounterConsumptionsPerDevice, len(list), path)...)
 	}
 	return slices.Concat(errs, total(maxDeviceCounters134, countersIn(list), path),
-		eachItem(list, path, func(c resourceapi.DeviceCounterConsumption, path *field.Path) field.ErrorList {
+		check.EachItem(list, path, func(c resourceapi.DeviceCounterConsumption, path *field.Path) field.ErrorList {
 			return references(c, beside, path)
 		}))
 }
@@ -118,11 +117,11 @@ func (r Rules) consumptions(list []resourceapi.DeviceCounterConsumption, beside 
 func (r Rules) consumption(c resourceapi.DeviceCounterConsumption, path *field.Path) field.ErrorList {
 	groups, groupsPath := optional[[]string](&c, "CompatibilityGroups"), path.Child("compatibilityGroups")
 	return slices.Concat(
-		label(c.CounterSet, path.Child("counterSet")),
+		check.DNSLabel(c.CounterSet, path.Child("counterSet")),
 		counters(c.Counters, resourceapi.ResourceSliceMaxCountersPerDeviceCounterConsumption, path.Child("counters"), r.consumedCounter),
-		atMost(maxCompatibilityGroups, len(groups), groupsPath),
-		unique(groups, groupsPath, itself),
-		eachItem(groups, groupsPath, label),
+		check.AtMost(maxCompatibilityGroups, len(groups), groupsPath),
+		check.Distinct(groups, groupsPath),
+		check.EachItem(groups, groupsPath, check.DNSLabel),
 	)
 }
 
@@ -137,14 +136,10 @@ func references(c resourceapi.DeviceCounterConsumption, beside []resourceapi.Cou
 }
 
 func missing[V any](consumed map[string]V, set resourceapi.CounterSet, path *field.Path) field.ErrorList {
-	return eachEntry(consumed, path, func(name string, _ V, path *field.Path) field.ErrorList {
+	return check.EachEntry(consumed, path, func(name string, _ V, path *field.Path) field.ErrorList {
 		_, found := set.Counters[name]
 		return unless(found, field.NotFound(path, name))
 	})
-}
-
-func label(name string, path *field.Path) field.ErrorList {
-	return invalid(name, path, content.IsDNS1123Label)
 }
 
 // partitionType checks the attribute that gives each partition its type.
@@ -155,7 +150,7 @@ func (r Rules) partitionType(spec, old *resourceapi.ResourceSliceSpec, path *fie
 		return nil
 	}
 	isPartition := func(d resourceapi.Device) bool { return len(d.ConsumesCounters) > 0 }
-	errs := validate.QualifiedName(*name, at)
+	errs := check.QualifiedName(*name, at)
 	switch {
 	case !slices.ContainsFunc(spec.Devices, isPartition):
 		return field.ErrorList{field.Invalid(at, *name, "needs a device in this slice that consumes counters")}
@@ -166,7 +161,7 @@ func (r Rules) partitionType(spec, old *resourceapi.ResourceSliceSpec, path *fie
 	case len(r.qualifiedName(*name, at)) > 0:
 		return errs
 	}
-	return append(errs, eachItem(spec.Devices, path.Child("devices"), func(d resourceapi.Device, path *field.Path) field.ErrorList {
+	return append(errs, check.EachItem(spec.Devices, path.Child("devices"), func(d resourceapi.Device, path *field.Path) field.ErrorList {
 		attribute, found := d.Attributes[*name]
 		if !found {
 			attribute = d.Attributes[resourceapi.QualifiedName(strings.TrimPrefix(string(*name), spec.Driver+"/"))]

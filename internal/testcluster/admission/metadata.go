@@ -10,13 +10,15 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // metadata sets what is the server's to set, and validates the rest. Old is nil for a create.
 func metadata(slice, old *resourceapi.ResourceSlice, now metav1.Time) field.ErrorList {
 	path := field.NewPath("metadata")
 	slice.Namespace, slice.OwnerReferences = "", withoutRepeats(slice.OwnerReferences)
-	errs := eachItem(slice.Finalizers, path.Child("finalizers"), finalizer)
+	errs := check.EachItem(slice.Finalizers, path.Child("finalizers"), finalizer)
 	if old == nil {
 		slice.UID, slice.CreationTimestamp, slice.Generation = "", now, 1
 		slice.DeletionTimestamp, slice.DeletionGracePeriodSeconds = nil, nil

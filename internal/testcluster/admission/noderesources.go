@@ -8,6 +8,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // resourceMapping is how a device stands for a resource of its node in 1.36.
@@ -28,7 +30,7 @@ type nodeResource struct {
 // nodeResources checks what a device takes from its node's own resources.
 func (r Rules) nodeResources(device *resourceapi.Device, path *field.Path) field.ErrorList {
 	return slices.Concat(
-		eachEntry(optional[map[string]resourceMapping](device, mappingsField), path.Child("nodeAllocatableResourceMappings"),
+		check.EachEntry(optional[map[string]resourceMapping](device, mappingsField), path.Child("nodeAllocatableResourceMappings"),
 			func(name string, m resourceMapping, path *field.Path) field.ErrorList {
 				return slices.Concat(
 					unless(!strings.Contains(name, "/") || strings.Contains(name, corev1.ResourceDefaultNamespacePrefix), field.Invalid(path, name, "must not be an extended resource")),
@@ -37,7 +39,7 @@ func (r Rules) nodeResources(device *resourceapi.Device, path *field.Path) field
 					positive(m.AllocationMultiplier, path.Child("allocationMultiplier")),
 				)
 			}),
-		eachEntry(optional[map[corev1.ResourceName]nodeResource](device, "NodeAllocatableResources"), path.Child("nodeAllocatableResources"),
+		check.EachEntry(optional[map[corev1.ResourceName]nodeResource](device, "NodeAllocatableResources"), path.Child("nodeAllocatableResources"),
 			func(name corev1.ResourceName, n nodeResource, path *field.Path) field.ErrorList {
 				return r.nodeResource(name, n, device, path)
 			}),

@@ -5,22 +5,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 func nodeSelection(spec *resourceapi.ResourceSliceSpec, path *field.Path) field.ErrorList {
 	const rule = "set exactly one of nodeName, nodeSelector, allNodes and perDeviceNodeSelection"
 	errs := slices.Concat(
-		nodeName(spec.NodeName, path.Child("nodeName")),
+		check.NodeName(spec.NodeName, path.Child("nodeName")),
 		nodeSelector(spec.NodeSelector, path.Child("nodeSelector")),
 		singleTerm(spec.NodeSelector, path.Child("nodeSelector")),
 		notFalse(spec.AllNodes, path.Child("allNodes")),
 		notFalse(spec.PerDeviceNodeSelection, path.Child("perDeviceNodeSelection")),
 	)
-	switch count(ptr.Deref(spec.NodeName, "") != "", spec.NodeSelector != nil, ptr.Deref(spec.AllNodes, false), ptr.Deref(spec.PerDeviceNodeSelection, false)) {
+	switch check.Count(ptr.Deref(spec.NodeName, "") != "", spec.NodeSelector != nil, ptr.Deref(spec.AllNodes, false), ptr.Deref(spec.PerDeviceNodeSelection, false)) {
 	case 0:
 		return append(errs, field.Required(path, rule))
 	case 1:
@@ -31,27 +31,11 @@ func nodeSelection(spec *resourceapi.ResourceSliceSpec, path *field.Path) field.
 }
 
 func (r Rules) deviceNodeSelection(device *resourceapi.Device, perDevice bool, path *field.Path) field.ErrorList {
-	chosen := count(device.NodeName != nil, device.NodeSelector != nil, device.AllNodes != nil)
-	if !perDevice {
-		return unless(chosen == 0, field.Forbidden(path, "nodeName, nodeSelector and allNodes need spec.perDeviceNodeSelection"))
-	}
-	errs := slices.Concat(
-		unless(chosen == 1, field.Required(path, "spec.perDeviceNodeSelection needs exactly one of nodeName, nodeSelector and allNodes")),
-		nodeName(device.NodeName, path.Child("nodeName")),
-		nodeSelector(device.NodeSelector, path.Child("nodeSelector")),
-		notFalse(device.AllNodes, path.Child("allNodes")),
-	)
+	errs := append(check.DeviceNodes(device, perDevice, path), nodeSelector(device.NodeSelector, path.Child("nodeSelector"))...)
 	if r.Minor >= 38 {
 		errs = append(errs, singleTerm(device.NodeSelector, path.Child("nodeSelector"))...)
 	}
 	return errs
-}
-
-func nodeName(name *string, path *field.Path) field.ErrorList {
-	if name == nil {
-		return nil
-	}
-	return invalid(*name, path, content.IsDNS1123Subdomain)
 }
 
 func notFalse(value *bool, path *field.Path) field.ErrorList {
@@ -62,7 +46,7 @@ func singleTerm(selector *corev1.NodeSelector, path *field.Path) field.ErrorList
 	if selector == nil {
 		return nil
 	}
-	return atMost(1, len(selector.NodeSelectorTerms), path.Child("nodeSelectorTerms"))
+	return check.AtMost(1, len(selector.NodeSelectorTerms), path.Child("nodeSelectorTerms"))
 }
 
 func nodeSelector(selector *corev1.NodeSelector, path *field.Path) field.ErrorList {
@@ -72,10 +56,10 @@ func nodeSelector(selector *corev1.NodeSelector, path *field.Path) field.ErrorLi
 	path = path.Child("nodeSelectorTerms")
 	return slices.Concat(
 		unless(len(selector.NodeSelectorTerms) > 0, field.Required(path, "")),
-		eachItem(selector.NodeSelectorTerms, path, func(term corev1.NodeSelectorTerm, path *field.Path) field.ErrorList {
+		check.EachItem(selector.NodeSelectorTerms, path, func(term corev1.NodeSelectorTerm, path *field.Path) field.ErrorList {
 			return slices.Concat(
-				eachItem(term.MatchExpressions, path.Child("matchExpressions"), labelRequirement),
-				eachItem(term.MatchFields, path.Child("matchFields"), fieldRequirement),
+				check.EachItem(term.MatchExpressions, path.Child("matchExpressions"), labelRequirement),
+				check.EachItem(term.MatchFields, path.Child("matchFields"), check.FieldRequirement),
 			)
 		}),
 	)
@@ -95,22 +79,8 @@ func labelRequirement(r corev1.NodeSelectorRequirement, path *field.Path) field.
 		return field.ErrorList{field.Invalid(path.Child("operator"), r.Operator, "is unknown")}
 	}
 	return slices.Concat(
-		invalid(r.Key, path.Child("key"), content.IsLabelKey),
+		check.LabelKey(r.Key, path.Child("key")),
 		unless(fits, field.Invalid(path.Child("values"), r.Values, "has the wrong number of items for "+string(r.Operator))),
-		eachItem(r.Values, path.Child("values"), func(value string, path *field.Path) field.ErrorList {
-			return invalid(value, path, content.IsLabelValue)
-		}),
+		check.EachItem(r.Values, path.Child("values"), check.LabelValue),
 	)
-}
-
-func fieldRequirement(r corev1.NodeSelectorRequirement, path *field.Path) field.ErrorList {
-	switch operators := []corev1.NodeSelectorOperator{corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn}; {
-	case r.Key != metav1.ObjectNameField:
-		return field.ErrorList{field.NotSupported(path.Child("key"), r.Key, []string{metav1.ObjectNameField})}
-	case !slices.Contains(operators, r.Operator):
-		return field.ErrorList{field.NotSupported(path.Child("operator"), r.Operator, operators)}
-	case len(r.Values) != 1:
-		return field.ErrorList{field.Invalid(path.Child("values"), r.Values, "must have exactly one node name")}
-	}
-	return nodeName(&r.Values[0], path.Child("values").Index(0))
 }

@@ -9,6 +9,8 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // maxValidValues is a limit for which k8s.io/api has no exported constant.
@@ -36,11 +38,11 @@ func (r Rules) validValues(values []resource.Quantity, standard, size resource.Q
 		key = func(q resource.Quantity) string { return q.AsDec().String() }
 	}
 	return slices.Concat(
-		atMost(maxValidValues, len(values), path),
-		unique(values, path, key),
+		check.AtMost(maxValidValues, len(values), path),
+		check.Unique(values, path, key),
 		unless(slices.IsSortedFunc(values, func(a, b resource.Quantity) int { return a.Cmp(b) }), field.Invalid(path, field.OmitValueType{}, "must ascend")),
 		unless(slices.ContainsFunc(values, standard.Equal), field.Invalid(path, field.OmitValueType{}, "must include the default, "+standard.String())),
-		eachItem(values, path, func(q resource.Quantity, path *field.Path) field.ErrorList {
+		check.EachItem(values, path, func(q resource.Quantity, path *field.Path) field.ErrorList {
 			return notAbove(q, size, "the capacity", path)
 		}),
 	)

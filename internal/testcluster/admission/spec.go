@@ -9,15 +9,15 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
-	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
 
 // spec validates a spec that replaces old, which is nil for a create.
 func (r Rules) spec(spec, old *resourceapi.ResourceSliceSpec) field.ErrorList {
 	path := field.NewPath("spec")
 	errs := slices.Concat(
-		validate.DriverName(spec.Driver, path.Child("driver")),
+		check.DriverName(spec.Driver, path.Child("driver")),
 		pool(spec.Pool, path.Child("pool")),
 		nodeSelection(spec, path),
 		r.counterLayout(spec, path),
@@ -46,7 +46,7 @@ func (r Rules) spec(spec, old *resourceapi.ResourceSliceSpec) field.ErrorList {
 
 func pool(pool resourceapi.ResourcePool, path *field.Path) field.ErrorList {
 	return slices.Concat(
-		validate.PoolName(pool.Name, path.Child("name")),
+		check.PoolName(pool.Name, path.Child("name")),
 		apivalidation.ValidateNonnegativeField(pool.Generation, path.Child("generation")),
 		unless(pool.ResourceSliceCount > 0, field.Invalid(path.Child("resourceSliceCount"), pool.ResourceSliceCount, "must be at least 1")),
 	)
@@ -58,8 +58,8 @@ func (r Rules) devices(spec, old *resourceapi.ResourceSliceSpec, path *field.Pat
 		return errs
 	}
 	return slices.Concat(
-		unique(spec.Devices, path, func(d resourceapi.Device) string { return d.Name }),
-		eachItem(spec.Devices, path, func(d resourceapi.Device, path *field.Path) field.ErrorList { return r.device(&d, spec, old, path) }),
+		check.Unique(spec.Devices, path, func(d resourceapi.Device) string { return d.Name }),
+		check.EachItem(spec.Devices, path, func(d resourceapi.Device, path *field.Path) field.ErrorList { return r.device(&d, spec, old, path) }),
 	)
 }
 
@@ -74,7 +74,7 @@ func (r Rules) deviceCount(spec *resourceapi.ResourceSliceSpec, path *field.Path
 			}
 		}
 	}
-	return atMost(resourceapi.ResourceSliceMaxDevices, len(spec.Devices), path)
+	return check.AtMost(resourceapi.ResourceSliceMaxDevices, len(spec.Devices), path)
 }
 
 // advancedFeature says how a device lowers the limit of its slice, if it does.
@@ -94,11 +94,19 @@ func skippedOperations(spec *resourceapi.ResourceSliceSpec, path *field.Path) fi
 	const prepare, unprepare, all = "NodePrepareResources", "NodeUnprepareResources", "*"
 	known, skipped := []string{prepare, unprepare, all}, optional[[]string](spec, "SkipNodeOperations")
 	return slices.Concat(
-		unique(skipped, path, itself),
-		eachItem(skipped, path, func(operation string, path *field.Path) field.ErrorList {
+		check.Distinct(skipped, path),
+		check.EachItem(skipped, path, func(operation string, path *field.Path) field.ErrorList {
 			return unless(slices.Contains(known, operation), field.NotSupported(path, operation, known))
 		}),
 		unless(!slices.Contains(skipped, prepare) || slices.Contains(skipped, unprepare) || slices.Contains(skipped, all),
 			field.Invalid(path, skipped, "must have "+unprepare+" if it has "+prepare)),
 	)
+}
+
+// unless returns the error if a value is not legal.
+func unless(legal bool, err *field.Error) field.ErrorList {
+	if legal {
+		return nil
+	}
+	return field.ErrorList{err}
 }
