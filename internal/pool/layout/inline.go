@@ -5,19 +5,10 @@ import (
 	"math"
 	"slices"
 
-	resourceapi "k8s.io/api/resource/v1"
-
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 )
 
-// The limits for one slice on Kubernetes 1.33 and 1.34. Later releases of
-// k8s.io/api no longer name them.
-const (
-	inlineMaxCounters = 32
-	inlineMaxConsumed = 1024
-)
-
-// load is what counts against those limits.
+// load is what counts against the limits of a slice.
 type load struct{ devices, counters, consumed, bytes int }
 
 func (l load) plus(other load) load {
@@ -25,7 +16,7 @@ func (l load) plus(other load) load {
 }
 
 func (l load) fits(maxDevices, maxBytes int) bool {
-	return l.devices <= maxDevices && l.counters <= inlineMaxCounters && l.consumed <= inlineMaxConsumed && l.bytes <= maxBytes
+	return l.devices <= maxDevices && l.counters <= body.MaxInlineCounters && l.consumed <= body.MaxInlineConsumed && l.bytes <= maxBytes
 }
 
 func deviceLoad(device body.Device) load {
@@ -39,7 +30,7 @@ type unit struct {
 }
 
 func (u unit) tooBig() bool {
-	return len(u.sets) > 0 && !u.fits(resourceapi.ResourceSliceMaxDevices, MaxBytes)
+	return len(u.sets) > 0 && !u.fits(body.MaxDevices, MaxBytes)
 }
 
 // cutInline keeps each counter set with its consumers. It keeps the order too,
@@ -53,7 +44,7 @@ func cutInline(all Inventory) (placement, error) {
 		return placement{}, fmt.Errorf("this server needs counter set %q in one slice with everything linked to it: "+
 			"that is %d devices, %d counters, %d consumed counters and %d bytes, where a slice holds %d, %d, %d and %d",
 			all.SharedCounters[u.sets[0]].Name, len(u.devices), u.counters, u.consumed, u.bytes,
-			resourceapi.ResourceSliceMaxDevices, inlineMaxCounters, inlineMaxConsumed, MaxBytes)
+			body.MaxDevices, body.MaxInlineCounters, body.MaxInlineConsumed, MaxBytes)
 	}
 	if runs := mergeInterleaved(units); !slices.ContainsFunc(runs, unit.tooBig) {
 		units = runs
@@ -149,5 +140,5 @@ func legalInline(b body.Body) bool {
 			return false
 		}
 	}
-	return total.fits(resourceapi.ResourceSliceMaxDevices, math.MaxInt)
+	return total.fits(body.MaxDevices, math.MaxInt)
 }

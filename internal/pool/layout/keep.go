@@ -202,7 +202,7 @@ func (k *keeper) room(slice int) int {
 	case !k.inline && k.setsIn[slice] > 0:
 		return 0
 	case k.inline || b != nil && len(b.Devices()) > roomy: // Someone else's cut.
-		return resourceapi.ResourceSliceMaxDevices - k.devicesIn[slice]
+		return body.MaxDevices - k.devicesIn[slice]
 	default:
 		return roomy - k.devicesIn[slice]
 	}

@@ -18,7 +18,7 @@ import (
 
 const (
 	// roomy is as full as we make a slice: any fuller, and it could not take a taint.
-	roomy = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
+	roomy = body.MaxAdvancedDevices
 	// roomyBytes is as large as we make one. It can grow, and as JSON it still
 	// fits the server's limit of 3 MiB for a request.
 	roomyBytes = 768 << 10
@@ -199,15 +199,7 @@ func (o Options) illegal(b body.Body) bool {
 	if o.Inline {
 		return !legalInline(b)
 	}
-	limit := resourceapi.ResourceSliceMaxDevices
-	if slices.ContainsFunc(b.Devices(), lowersLimit) {
-		limit = roomy
-	}
-	return devices > limit || sets > resourceapi.ResourceSliceMaxCounterSets || devices > 0 && sets > 0
-}
-
-func lowersLimit(device body.Device) bool {
-	return device.Features().Has(feature.Taints|feature.ListAttributes) || device.IsPartition()
+	return devices > body.DeviceLimit(b.Devices()) || sets > resourceapi.ResourceSliceMaxCounterSets || devices > 0 && sets > 0
 }
 
 // TakesTaints reports whether a slice that the driver has cut is small enough

@@ -8,12 +8,14 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // inlineCounterLimit is how many counter sets a slice, and how many consumptions
-// a device, can have on Kubernetes 1.33 and 1.34. Later servers allow fewer.
-const inlineCounterLimit = 32
+// a device, can have on Kubernetes 1.33 and 1.34, with one counter in each. Later
+// servers allow fewer.
+const inlineCounterLimit = body.MaxInlineCounters
 
 // counters holds the counters of one set by name, each with the range to which
 // consumption is rounded. That is nil unless the counter has a valid one.

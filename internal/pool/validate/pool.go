@@ -4,7 +4,6 @@
 package validate
 
 import (
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -60,7 +59,7 @@ func (r Rules) Changes(name string, specs []body.Spec, sliced bool, checked func
 	for i := range specs {
 		add(i, nil, r.nodeSelection(&specs[i]))
 		if sliced {
-			add(i, nil, check.AtMost(resourceapi.ResourceSliceMaxDevices, len(specs[i].Devices), field.NewPath("devices")))
+			add(i, nil, check.AtMost(body.MaxDevices, len(specs[i].Devices), field.NewPath("devices")))
 			add(i, nil, check.AtMost(inlineCounterLimit, len(specs[i].SharedCounters), field.NewPath("sharedCounters")))
 		}
 		for j, set := range specs[i].SharedCounters {

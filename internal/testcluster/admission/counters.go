@@ -9,16 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
-// Limits for which some supported release of k8s.io/api has no constant.
-const (
-	maxSharedCounters134   = 32
-	maxDeviceCounters134   = 32
-	maxConsumedCounters134 = 1024
-	maxCompatibilityGroups = 2
-)
+// maxCompatibilityGroups has no constant in k8s.io/api v0.36.
+const maxCompatibilityGroups = 2
 
 // counterLayout checks where counters are, and how many a slice has.
 func (r Rules) counterLayout(spec *resourceapi.ResourceSliceSpec, path *field.Path) field.ErrorList {
@@ -36,7 +32,10 @@ func (r Rules) counterLayout(spec *resourceapi.ResourceSliceSpec, path *field.Pa
 	for _, device := range spec.Devices {
 		consumed += countersIn(device.ConsumesCounters)
 	}
-	return slices.Concat(total(maxSharedCounters134, shared, path.Child("sharedCounters")), total(maxConsumedCounters134, consumed, path.Child("devices")))
+	return slices.Concat(
+		total(body.MaxInlineCounters, shared, path.Child("sharedCounters")),
+		total(body.MaxInlineConsumed, consumed, path.Child("devices")),
+	)
 }
 
 func countersIn(consumptions []resourceapi.DeviceCounterConsumption) (n int) {
@@ -108,7 +107,7 @@ func (r Rules) consumptions(list []resourceapi.DeviceCounterConsumption, beside 
 	if !r.CountersPerSlice() {
 		return append(errs, check.AtMost(resourceapi.ResourceSliceMaxDeviceCounterConsumptionsPerDevice, len(list), path)...)
 	}
-	return slices.Concat(errs, total(maxDeviceCounters134, countersIn(list), path),
+	return slices.Concat(errs, total(body.MaxInlineCounters, countersIn(list), path),
 		check.EachItem(list, path, func(c resourceapi.DeviceCounterConsumption, path *field.Path) field.ErrorList {
 			return references(c, beside, path)
 		}))

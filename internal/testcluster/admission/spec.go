@@ -9,8 +9,8 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/check"
-	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
 )
 
 // spec validates a spec that replaces old, which is nil for a create.
@@ -64,30 +64,16 @@ func (r Rules) devices(spec, old *resourceapi.ResourceSliceSpec, path *field.Pat
 }
 
 func (r Rules) deviceCount(spec *resourceapi.ResourceSliceSpec, path *field.Path) field.ErrorList {
-	const lowered = resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures
-	if r.Minor >= 35 && len(spec.Devices) > lowered {
+	if r.Minor >= 35 && len(spec.Devices) > body.MaxAdvancedDevices {
 		for i := range spec.Devices {
-			if what := advancedFeature(&spec.Devices[i]); what != "" {
-				err := field.TooMany(path, len(spec.Devices), lowered)
-				err.Detail += fmt.Sprintf(", because device %q %s", spec.Devices[i].Name, what)
+			if how := body.EncodeDevice(&spec.Devices[i]).Advanced(); how != "" {
+				err := field.TooMany(path, len(spec.Devices), body.MaxAdvancedDevices)
+				err.Detail += fmt.Sprintf(", because device %q %s", spec.Devices[i].Name, how)
 				return field.ErrorList{err}
 			}
 		}
 	}
-	return check.AtMost(resourceapi.ResourceSliceMaxDevices, len(spec.Devices), path)
-}
-
-// advancedFeature says how a device lowers the limit of its slice, if it does.
-func advancedFeature(device *resourceapi.Device) string {
-	switch {
-	case len(device.Taints) > 0:
-		return "has a taint"
-	case len(device.ConsumesCounters) > 0:
-		return "consumes counters"
-	case feature.OfDevice(device).Has(feature.ListAttributes):
-		return "has a list attribute"
-	}
-	return ""
+	return check.AtMost(body.MaxDevices, len(spec.Devices), path)
 }
 
 func skippedOperations(spec *resourceapi.ResourceSliceSpec, path *field.Path) field.ErrorList {
