@@ -8,6 +8,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/inuse"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -92,7 +93,7 @@ func (r *rules) updateLocked() {
 	r.update(func(ctx context.Context, pool string, device *resourceapi.Device) (string, error) {
 		reason, err := driver(ctx, pool, device)
 		ledger.Taint(r.driverName, pool, device)
-		r.setBlocked(deviceID{pool, device.Name}, slices.ContainsFunc(device.Taints, blocks))
+		r.setBlocked(deviceID{pool, device.Name}, slices.ContainsFunc(device.Taints, body.Blocks))
 		return reason, err
 	}, r.driverErr)
 }
@@ -117,10 +118,6 @@ func (r *rules) pinLocked() {
 		}
 	}
 	r.pinned = pinned
-}
-
-func blocks(taint resourceapi.DeviceTaint) bool {
-	return taint.Effect == resourceapi.DeviceTaintEffectNoSchedule || taint.Effect == resourceapi.DeviceTaintEffectNoExecute
 }
 
 func (r *rules) setBlocked(id deviceID, blocked bool) {

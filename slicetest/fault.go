@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/scheduler"
 )
 
@@ -56,7 +57,7 @@ func hindrance(ctx context.Context, pool scheduler.Scheduler, id scheduler.Devic
 		return fmt.Sprintf("is not in the newest generation, %d", newest.Generation)
 	}
 	for _, taint := range devices[i].Taints {
-		if taint.Effect != resourceapi.DeviceTaintEffectNone && pool.Release.Enabled("DRADeviceTaints") {
+		if body.Blocks(taint) && pool.Release.Enabled("DRADeviceTaints") {
 			return fmt.Sprintf("has the taint %s:%s", taint.Key, taint.Effect)
 		}
 	}

@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/tools/pager"
 	draclient "k8s.io/dynamic-resource-allocation/client"
 	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 )
 
 // pageSize bounds memory: a slice of partitions takes 300 KiB when it is decoded.
@@ -140,11 +142,11 @@ func (c cluster) taintRules(ctx context.Context) (taintRules, error) {
 		} `json:"items"`
 	}
 	for _, version := range []string{"v1", "v1beta2", "v1alpha3"} {
-		body, err := c.client.Discovery().RESTClient().Get().AbsPath("apis", resourceapi.GroupName, version, "devicetaintrules").Do(ctx).Raw()
+		raw, err := c.client.Discovery().RESTClient().Get().AbsPath("apis", resourceapi.GroupName, version, "devicetaintrules").Do(ctx).Raw()
 		if apierrors.IsNotFound(err) {
 			continue
 		} else if err == nil {
-			err = json.Unmarshal(body, &list)
+			err = json.Unmarshal(raw, &list)
 		}
 		if err != nil {
 			return taintRules{}, fmt.Errorf("list DeviceTaintRules: %w", err)
@@ -154,7 +156,7 @@ func (c cluster) taintRules(ctx context.Context) (taintRules, error) {
 	found := taintRules{Set: sets.New[deviceSelector]()}
 	for _, rule := range list.Items {
 		switch selector := rule.Spec.DeviceSelector; {
-		case selector == nil || !blocks(rule.Spec.Taint):
+		case selector == nil || !body.Blocks(rule.Spec.Taint):
 		case selector.DeviceClassName != "" || len(selector.Selectors) > 0:
 			found.unread = append(found.unread, rule.Metadata.Name)
 		default:
@@ -162,8 +164,4 @@ func (c cluster) taintRules(ctx context.Context) (taintRules, error) {
 		}
 	}
 	return found, nil
-}
-
-func blocks(taint resourceapi.DeviceTaint) bool {
-	return taint.Effect == resourceapi.DeviceTaintEffectNoSchedule || taint.Effect == resourceapi.DeviceTaintEffectNoExecute
 }

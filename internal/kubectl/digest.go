@@ -66,7 +66,7 @@ func digestOf(slice *resourceapi.ResourceSlice) digest {
 	consumed := map[string]sets.Set[string]{}
 	for i := range spec.Devices {
 		device := &spec.Devices[i]
-		d.devices[i] = deviceDigest{device.Name, slices.ContainsFunc(device.Taints, blocks)}
+		d.devices[i] = deviceDigest{device.Name, slices.ContainsFunc(device.Taints, body.Blocks)}
 		checkSelector("device "+device.Name, device.NodeSelector)
 		for _, consumption := range device.ConsumesCounters {
 			if consumed[consumption.CounterSet] == nil {

@@ -41,7 +41,8 @@ func SameTaint(a, b resourceapi.DeviceTaint) bool {
 func Equal[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
 
 // Blocks reports whether a taint is meant to keep new pods off its device. One
-// with a misspelt effect is.
+// with a misspelt effect is. No server stores that, so for a stored taint this
+// means NoSchedule or NoExecute.
 func Blocks(taint resourceapi.DeviceTaint) bool {
 	return taint.Effect != "" && taint.Effect != resourceapi.DeviceTaintEffectNone
 }
