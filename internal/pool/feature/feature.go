@@ -28,54 +28,84 @@ const (
 	EffectNone
 )
 
-// OfCounters holds the gates whose fields go with the counters that they are part of.
-const OfCounters = CompatibilityGroups | SharedConsumableCapacity | PartitionTypes
+// gate describes a feature gate. The rest of the library works from these descriptions.
+type gate struct {
+	set  Set
+	name string
+	// fields are given as Type.Field, because no single release of k8s.io/api has them all.
+	fields []string
+	// harmful is set if their loss lets the scheduler hand out a device that it should not.
+	harmful bool
+	// ofCounters is set if they describe counters, and so are dropped along with those.
+	ofCounters bool
+}
 
-// Harmful holds the gates whose loss lets the scheduler hand out a device that
-// it should not. Package target holds such devices back.
-var Harmful = func() (harmful Set) {
+// gates classes every gated field. Each comment says what happens without the fields.
+var gates = []gate{
+	{ // A sick device looks healthy.
+		set: Taints, name: "DRADeviceTaints", harmful: true,
+		fields: []string{"Device.Taints"},
+	},
+	{ // Partitions that overlap look independent, and devices lose their nodes.
+		set: PartitionableDevices, name: "DRAPartitionableDevices", harmful: true,
+		fields: []string{
+			"ResourceSliceSpec.SharedCounters", "ResourceSliceSpec.PerDeviceNodeSelection",
+			"Device.ConsumesCounters", "Device.NodeName", "Device.NodeSelector", "Device.AllNodes",
+		},
+	},
+	{ // A pod starts before its device is attached, or on another node.
+		set: BindingConditions, name: "DRADeviceBindingConditions", harmful: true,
+		fields: []string{"Device.BindsToNode", "Device.BindingConditions", "Device.BindingFailureConditions"},
+	},
+	{ // Partitions that exclude each other look compatible.
+		set: CompatibilityGroups, name: "DRADeviceCompatibilityGroups", harmful: true, ofCounters: true,
+		fields: []string{"DeviceCounterConsumption.CompatibilityGroups"},
+	},
+	{ // A partition is charged less than it takes.
+		set: SharedConsumableCapacity, name: "DRASharedConsumableCapacity", harmful: true, ofCounters: true,
+		fields: []string{"Counter.ConsumptionPolicy", "CounterRequirement.ValueFrom"},
+	},
+	{ // A shared device goes to one claim only.
+		set: ConsumableCapacity, name: "DRAConsumableCapacity",
+		fields: []string{"Device.AllowMultipleAllocations", "DeviceCapacity.RequestPolicy"},
+	},
+	{ // Claims cannot select by those attributes.
+		set: ListAttributes, name: "DRAListTypeAttributes",
+		fields: []string{
+			"DeviceAttribute.IntValues", "DeviceAttribute.BoolValues",
+			"DeviceAttribute.StringValues", "DeviceAttribute.VersionValues",
+		},
+	},
+	{ // The device is not counted against its node's CPU or memory. It still goes to one claim.
+		set: NodeAllocatableResources, name: "DRANodeAllocatableResources",
+		fields: []string{"Device.NodeAllocatableResourceMappings", "Device.NodeAllocatableResources"},
+	},
+	{ // The pool's status has no summary by type.
+		set: PartitionTypes, name: "DRAPartitionableDevicesType", ofCounters: true,
+		fields: []string{"ResourceSliceSpec.PartitionTypeAttribute"},
+	},
+	{ // The kubelet makes calls that it could have skipped.
+		set: OptionalNodeOperations, name: "DRAOptionalNodeOperations",
+		fields: []string{"ResourceSliceSpec.SkipNodeOperations"},
+	},
+}
+
+var (
+	// All holds every feature gate.
+	All = where(func(gate) bool { return true })
+	// Harmful holds the gates without which package target withholds devices.
+	Harmful = where(func(g gate) bool { return g.harmful })
+	// OfCounters holds the gates whose fields go with the counters that they are part of.
+	OfCounters = where(func(g gate) bool { return g.ofCounters })
+)
+
+func where(include func(gate) bool) (set Set) {
 	for _, g := range gates {
-		if g.harmful {
-			harmful |= g.set
+		if include(g) {
+			set |= g.set
 		}
 	}
-	return harmful
-}()
-
-// gates classes every gated field. Fields are given by name, as Type.Field,
-// because no single release of k8s.io/api has them all.
-var gates = []struct {
-	set     Set
-	name    string
-	harmful bool
-	fields  []string
-}{
-	// A sick device looks healthy.
-	{Taints, "DRADeviceTaints", true, []string{"Device.Taints"}},
-	// Partitions that overlap look independent, and devices lose their nodes.
-	{PartitionableDevices, "DRAPartitionableDevices", true, []string{
-		"ResourceSliceSpec.SharedCounters", "ResourceSliceSpec.PerDeviceNodeSelection",
-		"Device.ConsumesCounters", "Device.NodeName", "Device.NodeSelector", "Device.AllNodes",
-	}},
-	// A pod starts before its device is attached, or on another node.
-	{BindingConditions, "DRADeviceBindingConditions", true, []string{"Device.BindsToNode", "Device.BindingConditions", "Device.BindingFailureConditions"}},
-	// Partitions that exclude each other look compatible.
-	{CompatibilityGroups, "DRADeviceCompatibilityGroups", true, []string{"DeviceCounterConsumption.CompatibilityGroups"}},
-	// A partition is charged less than it takes.
-	{SharedConsumableCapacity, "DRASharedConsumableCapacity", true, []string{"Counter.ConsumptionPolicy", "CounterRequirement.ValueFrom"}},
-
-	// A shared device goes to one claim only.
-	{ConsumableCapacity, "DRAConsumableCapacity", false, []string{"Device.AllowMultipleAllocations", "DeviceCapacity.RequestPolicy"}},
-	// Claims cannot select by those attributes.
-	{ListAttributes, "DRAListTypeAttributes", false, []string{
-		"DeviceAttribute.IntValues", "DeviceAttribute.BoolValues", "DeviceAttribute.StringValues", "DeviceAttribute.VersionValues",
-	}},
-	// The device is not counted against its node's CPU or memory. It still goes to one claim.
-	{NodeAllocatableResources, "DRANodeAllocatableResources", false, []string{"Device.NodeAllocatableResourceMappings", "Device.NodeAllocatableResources"}},
-	// The pool's status has no summary by type.
-	{PartitionTypes, "DRAPartitionableDevicesType", false, []string{"ResourceSliceSpec.PartitionTypeAttribute"}},
-	// The kubelet makes calls that it could have skipped.
-	{OptionalNodeOperations, "DRAOptionalNodeOperations", false, []string{"ResourceSliceSpec.SkipNodeOperations"}},
+	return set
 }
 
 // Has reports whether the sets have a gate in common.

@@ -73,7 +73,7 @@ func overbooked(devices []body.Device, whole budget) sets.Set[string] {
 // partition that uses one is taken to need its whole counter sets.
 func needs(device body.Device, whole budget) budget {
 	amounts := budget{}
-	if device.Features().Has(feature.CompatibilityGroups | feature.SharedConsumableCapacity) {
+	if device.Features().Has(feature.Harmful & feature.OfCounters) {
 		for id, amount := range whole {
 			if slices.Contains(device.CounterSets(), id.set) {
 				amounts[id] = amount

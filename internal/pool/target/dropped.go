@@ -68,19 +68,20 @@ func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set
 	}
 
 	for gate, name := range (l.gates & feature.Harmful).All() {
+		// Unless a case knows better, a device is unsafe if it has one of the gate's fields.
 		unsafe, mustGo := func(d body.Device) bool { return d.Features().Has(gate) }, false
-		switch gate {
-		case feature.Taints:
+		switch {
+		case gate == feature.Taints:
 			unsafe = body.Device.Blocked
-		case feature.PartitionableDevices:
+		case gate == feature.PartitionableDevices:
 			c := choose(devices, counterSets)
 			chosen, reserved := c.make(devices, counterSets)
 			l.reserved, l.lost = reserved, c.lost
 			holdLost(devices, c.lost, h)
 			unsafe = func(d body.Device) bool { return d.Features().Has(gate) && !chosen.Has(d.Name) }
-		case feature.CompatibilityGroups:
+		case gate == feature.CompatibilityGroups:
 			unsafe = consumesAny(contestedSets(devices))
-		case feature.SharedConsumableCapacity: // Published, it would be charged too little.
+		case gate.Has(feature.OfCounters): // Published without the field, a partition would be charged wrongly.
 			unsafe, mustGo = consumesAny(setsUsing(gate, devices, counterSets)), true
 		}
 		for _, device := range devices {

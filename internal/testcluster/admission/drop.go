@@ -8,9 +8,6 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
 )
 
-// everyGate holds all gates that package feature knows.
-const everyGate = ^feature.Set(0)
-
 // dropUnknown removes the fields that the release cannot decode.
 func (r Rules) dropUnknown(spec *resourceapi.ResourceSliceSpec) (losses []string) {
 	losses = r.drop(spec, without(r.Knows), "it has no such feature")
@@ -37,7 +34,7 @@ func (r Rules) dropDisabled(spec, old *resourceapi.ResourceSliceSpec) (losses []
 
 // without returns the gates that lack a property.
 func without(property func(gate string) bool) (gates feature.Set) {
-	for gate, name := range everyGate.All() {
+	for gate, name := range feature.All.All() {
 		if !property(name) {
 			gates |= gate
 		}

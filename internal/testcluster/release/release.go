@@ -20,24 +20,28 @@ const (
 // never is later than any minor version.
 const never = 1000
 
-// gates holds the minor versions from which each gate that bears on slices or on
-// their allocation exists, is on by default, and cannot be turned off.
-var gates = map[string]struct{ exists, on, locked int }{
-	"DRAAdminAccess":               {32, 34, 36},
-	"DRAConsumableCapacity":        {34, 36, never},
-	"DRADerivedAttributes":         {37, never, never},
-	"DRADeviceBindingConditions":   {34, 36, 38},
-	"DRADeviceCompatibilityGroups": {37, never, never},
-	"DRADeviceTaints":              {33, 36, 38},
-	"DRAFractionalCapacityRange":   {37, 38, never},
-	"DRAListTypeAttributes":        {36, 38, never},
-	"DRANodeAllocatableResources":  {36, never, never},
-	"DRAOptionalNodeOperations":    {37, 38, never},
-	"DRAPartitionableDevices":      {33, 36, 38},
-	"DRAPartitionableDevicesType":  {37, never, never},
-	"DRAPrioritizedList":           {33, 34, 37},
-	"DRAResourceClaimDeviceStatus": {32, 33, 37},
-	"DRASharedConsumableCapacity":  {38, never, never},
+// gates holds each gate that bears on slices or on their allocation.
+var gates = map[string]struct {
+	// These are the minor versions from which it exists, is on by default, and cannot be turned off.
+	exists, on, locked int
+	// allocator is the field of structured.Features that it sets, if any.
+	allocator string
+}{
+	"DRAAdminAccess":               {32, 34, 36, "AdminAccess"},
+	"DRAConsumableCapacity":        {34, 36, never, "ConsumableCapacity"},
+	"DRADerivedAttributes":         {37, never, never, "DerivedAttributes"},
+	"DRADeviceBindingConditions":   {34, 36, 38, "DeviceBindingAndStatus"},
+	"DRADeviceCompatibilityGroups": {37, never, never, "CompatibilityGroups"},
+	"DRADeviceTaints":              {33, 36, 38, "DeviceTaints"},
+	"DRAFractionalCapacityRange":   {37, 38, never, "FractionalCapacityRange"},
+	"DRAListTypeAttributes":        {36, 38, never, "ListTypeAttributes"},
+	"DRANodeAllocatableResources":  {36, never, never, ""},
+	"DRAOptionalNodeOperations":    {37, 38, never, "OptionalNodeOperations"},
+	"DRAPartitionableDevices":      {33, 36, 38, "PartitionableDevices"},
+	"DRAPartitionableDevicesType":  {37, never, never, ""},
+	"DRAPrioritizedList":           {33, 34, 37, "PrioritizedList"},
+	"DRAResourceClaimDeviceStatus": {32, 33, 37, ""},
+	"DRASharedConsumableCapacity":  {38, never, never, "SharedConsumableCapacity"},
 }
 
 // Release is a minor version of Kubernetes with a setting for each gate. It is immutable.
@@ -92,6 +96,16 @@ func (r Release) Enabled(gate string) bool {
 		return false
 	}
 	return r.enabled[gate]
+}
+
+// GateOfAllocator returns the gate behind a field of the allocator's structured.Features.
+func GateOfAllocator(field string) string {
+	for name, gate := range gates {
+		if gate.allocator == field {
+			return name
+		}
+	}
+	return ""
 }
 
 // CountersPerSlice reports whether a counter set belongs to its slice, not to its pool.

@@ -11,25 +11,11 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/release"
 )
 
 // This file calls the allocator, whose types differ between the supported releases.
-
-// featureGates holds the gate behind each field of structured.Features.
-var featureGates = map[string]string{
-	"AdminAccess":              "DRAAdminAccess",
-	"CompatibilityGroups":      "DRADeviceCompatibilityGroups",
-	"ConsumableCapacity":       "DRAConsumableCapacity",
-	"DerivedAttributes":        "DRADerivedAttributes",
-	"DeviceBindingAndStatus":   "DRADeviceBindingConditions",
-	"DeviceTaints":             "DRADeviceTaints",
-	"FractionalCapacityRange":  "DRAFractionalCapacityRange",
-	"ListTypeAttributes":       "DRAListTypeAttributes",
-	"OptionalNodeOperations":   "DRAOptionalNodeOperations",
-	"PartitionableDevices":     "DRAPartitionableDevices",
-	"PrioritizedList":          "DRAPrioritizedList",
-	"SharedConsumableCapacity": "DRASharedConsumableCapacity",
-}
 
 // celCaches is shared by all schedulers, as compiling costs far more than allocating.
 var celCaches = func() map[cel.Features]func() *cel.Cache {
@@ -83,7 +69,7 @@ func newAllocator[S any](ctx context.Context, s Scheduler, construct constructor
 
 func (s Scheduler) features() (features structured.Features) {
 	for member, value := range reflect.ValueOf(&features).Elem().Fields() {
-		if s.Release.Enabled(featureGates[member.Name]) {
+		if s.Release.Enabled(release.GateOfAllocator(member.Name)) {
 			value.SetBool(true)
 		}
 	}

@@ -16,6 +16,6 @@ func TestEachFeatureOfTheAllocatorHasAGate(t *testing.T) {
 	newest, err := release.New("1.38", nil)
 	require.NoError(t, err)
 	for member := range reflect.TypeFor[structured.Features]().Fields() {
-		assert.True(t, newest.Knows(featureGates[member.Name]), member.Name)
+		assert.True(t, newest.Knows(release.GateOfAllocator(member.Name)), "%s is not in the gates of package release", member.Name)
 	}
 }
