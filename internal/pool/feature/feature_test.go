@@ -1,12 +1,14 @@
 package feature
 
 import (
+	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +19,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/release"
 )
 
 // gatedInSource returns the gate of each field that the API's source marks with one, by Type.Field.
@@ -49,26 +52,35 @@ func TestEveryGatedFieldOfASliceIsClassed(t *testing.T) {
 			classed[field] = g.name
 		}
 	}
-
-	var walk func(reflect.Type)
-	walk = func(holder reflect.Type) {
-		for holder.Kind() == reflect.Pointer || holder.Kind() == reflect.Slice || holder.Kind() == reflect.Map {
-			holder = holder.Elem()
+	for name, spec := range fixture.EachField() {
+		assert.Equal(t, inSource[name], classed[name], "the gate of %s", name)
+		if classed[name] == "" {
+			continue
 		}
-		if holder.Kind() != reflect.Struct || holder.PkgPath() != reflect.TypeFor[resourceapi.Device]().PkgPath() {
-			return
+		found++
+		used := OfSpec(&spec)
+		for i := range spec.Devices {
+			used |= OfDevice(&spec.Devices[i])
 		}
-		for field := range holder.Fields() {
-			name := holder.Name() + "." + field.Name
-			if assert.Equal(t, inSource[name], classed[name], name); classed[name] != "" {
-				found++
-				assert.True(t, slices.ContainsFunc(fieldsByType[holder], func(f gatedField) bool { return f.index == field.Index[0] }), "%s is never looked at", name)
-			}
-			walk(field.Type)
-		}
+		assert.Contains(t, slices.Collect(maps.Values(maps.Collect(used.All()))), classed[name], "fields.go never looks at %s", name)
 	}
-	walk(reflect.TypeFor[resourceapi.ResourceSliceSpec]())
 	assert.Greater(t, found, 15)
+}
+
+func TestTheClusterInMemoryKnowsEveryGate(t *testing.T) {
+	newest, err := release.New(fmt.Sprintf("1.%d", release.Newest), nil)
+	require.NoError(t, err)
+	for _, name := range All.All() {
+		assert.True(t, newest.Knows(name), "%s is not in the gates of package release", name)
+	}
+}
+
+func TestTheManualListsEveryGate(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/feature-gates.md")
+	require.NoError(t, err)
+	for _, name := range All.All() {
+		assert.Regexp(t, "(?m)^\\| `"+name+"` ", string(page))
+	}
 }
 
 func TestDroppingAGateLeavesTheOthers(t *testing.T) {
