@@ -32,7 +32,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.controller }} on {{ $labels.instance }} holds back every device of a pool."
+          summary: "{{ $labels.controller }} on {{ $labels.instance }} withholds every device of a pool."
           description: Run kubectl slicekeeper pools --problems, which names the rule.
       - alert: ResourceSliceControllerHasNoInput
         # A driver that says it has no pools is ready, and other faults have their own alerts.

@@ -100,7 +100,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, controller: node, instance: "a:8080", job: driver}
             exp_annotations:
-              summary: node on a:8080 holds back every device of a pool.
+              summary: node on a:8080 withholds every device of a pool.
               description: Run kubectl slicekeeper pools --problems, which names the rule.
 
   - name: the inventory is bad at the start, and then mended to no pools

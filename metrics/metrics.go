@@ -27,7 +27,7 @@ var (
 	outOfSync        = gauge("out_of_sync_seconds", "Longest time for which a pool has not been stored as submitted.")
 	healthy          = gauge("healthy", "0 while the controller cannot watch the API server, or has another problem beyond single pools.")
 	ready            = gauge("ready", "1 if the controller passes its readiness check.")
-	poolsEmptied     = gauge("pools_emptied", "Pools of which every device is held back.")
+	poolsEmptied     = gauge("pools_emptied", "Pools of which every device is withheld.")
 	running          = gauge("controllers_running", "Controllers that run. It is 0 in a replica that waits to lead.")
 
 	states = []resourceslice.State{resourceslice.StatePending, resourceslice.StatePublished, resourceslice.StateDegraded, resourceslice.StateFailed}

@@ -33,7 +33,7 @@ type Plugin struct {
 // Plugin that Start has not made.
 type parts struct {
 	helper     *kubeletplugin.Helper
-	gate       gate
+	barrier    barrier
 	problems   *problems
 	rules      *rules
 	publisher  *inuse.Publisher

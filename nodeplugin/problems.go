@@ -14,23 +14,23 @@ type errorHandler = func(ctx context.Context, err error, msg string)
 // problems brings the controller's problems and the plugin's own to one handler,
 // one at a time.
 type problems struct {
-	gate    gate
+	barrier barrier
 	handler errorHandler
 	mu      sync.Mutex
 	queue   workqueue.TypedInterface[*error]
 }
 
-func newProblems(gate gate, handler errorHandler, driver kubeletplugin.DRAPlugin) *problems {
+func newProblems(barrier barrier, handler errorHandler, driver kubeletplugin.DRAPlugin) *problems {
 	if handler == nil {
 		handler = func(ctx context.Context, err error, msg string) { driver.HandleError(ctx, recoverable(err), msg) }
 	}
-	return &problems{gate: gate, handler: handler, queue: workqueue.NewTyped[*error]()}
+	return &problems{barrier: barrier, handler: handler, queue: workqueue.NewTyped[*error]()}
 }
 
 func (p *problems) handle(ctx context.Context, err error, msg string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.gate.pass(ctx) == nil {
+	if p.barrier.pass(ctx) == nil {
 		p.handler(ctx, err, msg)
 	}
 }

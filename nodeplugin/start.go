@@ -99,13 +99,13 @@ func (c Config) Start(ctx context.Context, driver kubeletplugin.DRAPlugin, optio
 	if initial != nil {
 		p.Update(initial)
 	}
-	p.gate.open()
+	p.barrier.open()
 	return p, nil
 }
 
 func (c Config) newPlugin(logger klog.Logger, driver kubeletplugin.DRAPlugin, options resourceslice.Options) (*Plugin, error) {
-	p := &Plugin{parts: &parts{gate: make(gate)}}
-	p.problems = newProblems(p.gate, options.ErrorHandler, driver)
+	p := &Plugin{parts: &parts{barrier: make(barrier)}}
+	p.problems = newProblems(p.barrier, options.ErrorHandler, driver)
 	p.rules = newRules(options.DriverName, options.Filter)
 	options.Resources, options.ErrorHandler, options.Filter = nil, p.problems.handle, p.rules
 
@@ -150,7 +150,7 @@ func (c Config) serve(ctx context.Context, p *Plugin, driver kubeletplugin.DRAPl
 	if c.DeviceHealth {
 		last = append(last, kubeletplugin.GRPCStreamInterceptor(p.health.Intercept))
 	}
-	all := slices.Concat(p.gate.options(), p.supervisor.registration.Options(), helperOptions, last)
+	all := slices.Concat(p.barrier.options(), p.supervisor.registration.Options(), helperOptions, last)
 	if p.helper, err = kubeletplugin.Start(ctx, c.wrap(driver, p.publisher), all...); err != nil {
 		return fmt.Errorf("start kubelet plugin: %w", err)
 	}

@@ -144,7 +144,7 @@ func (e *RefusedError) Error() string {
 func (e *RefusedError) Unwrap() error { return e.Err }
 
 // StillOfferedError says that the scheduler can still allocate devices that are
-// tainted, removed or held back, because their slices cannot be written. It comes
+// tainted, removed or withheld, because their slices cannot be written. It comes
 // together with the error that says why. The write is tried again every few seconds.
 type StillOfferedError struct {
 	Pool    string

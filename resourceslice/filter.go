@@ -25,7 +25,7 @@ type Filter interface {
 // of the device, which is a copy. A reason that is not empty withholds the
 // device and appears in the status. An error does the same, and degrades the
 // pool with a [FilterError]. The changes count even then, since a device that is
-// held back may stay published; see [Omission].
+// withheld may stay published; see [Omission].
 //
 // It is called concurrently. Its answer is kept until the device changes or
 // update is called again, so it must depend on nothing else.

@@ -51,14 +51,14 @@ type PoolStatus struct {
 	Generation int64
 	// DevicesWanted counts the submitted devices.
 	DevicesWanted int
-	// DevicesPublished counts those that a scheduler sees and that are not held
-	// back: none, if the pool is incomplete.
+	// DevicesPublished counts those that a scheduler sees and that are not
+	// withheld: none, if the pool is incomplete.
 	DevicesPublished int
-	// Omitted lists the submitted devices that are held back.
+	// Omitted lists the submitted devices that are withheld.
 	Omitted []Omission
 }
 
-// Omission is a device that is held back.
+// Omission is a device that is withheld.
 //
 // Such a device is usually left out of its slice. A partition is not: it may be
 // in use, and the scheduler charges shared counters only for published devices.
@@ -85,7 +85,7 @@ func (c *Controller) Status() Status {
 			State: State(pool.State.String()), Since: pool.Since, Err: pool.Err, Generation: pool.Generation,
 			DevicesWanted: pool.Devices, DevicesPublished: pool.Published,
 		}
-		for _, omission := range pool.Omitted {
+		for _, omission := range pool.Withheld {
 			s.Omitted = append(s.Omitted, Omission(omission))
 		}
 		result.Pools[name] = s

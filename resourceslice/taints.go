@@ -7,7 +7,7 @@ import (
 // SetDeviceTaint taints one submitted device, replacing its taints of the same
 // key, ahead of other pending work. It returns an [InvalidError] if the taint is
 // bad or the device unknown. A bad taint that is meant to block, such as one
-// whose key is too long, holds its device back until it is cleared.
+// whose key is too long, withholds its device until it is cleared.
 //
 // The taint outlasts later submissions of the pool, so that discovery cannot
 // undo a health check. It goes with [Controller.ClearDeviceTaint], with the

@@ -1,5 +1,5 @@
 // Package statusz serves the status of a controller over HTTP: its pools, each
-// device that is held back and why, and the rules in force with what they match.
+// device that is withheld and why, and the rules in force with what they match.
 //
 // The page names devices and rules, and asks for no credentials. Serve it where
 // you would serve metrics.
@@ -57,10 +57,10 @@ type pool struct {
 	Generation       int64               `json:"generation"`
 	DevicesWanted    int                 `json:"devicesWanted"`
 	DevicesPublished int                 `json:"devicesPublished"`
-	HeldBack         []heldBack          `json:"heldBack,omitempty"`
+	Withheld         []withheld          `json:"heldBack,omitempty"`
 }
 
-type heldBack struct {
+type withheld struct {
 	Device string `json:"device"`
 	Reason string `json:"reason"`
 }
@@ -81,7 +81,7 @@ func newPage(status resourceslice.Status, sources []resourceslice.RuleSource) pa
 			Generation: s.Generation, DevicesWanted: s.DevicesWanted, DevicesPublished: s.DevicesPublished,
 		}
 		for _, omission := range s.Omitted {
-			entry.HeldBack = append(entry.HeldBack, heldBack(omission))
+			entry.Withheld = append(entry.Withheld, withheld(omission))
 		}
 		p.Pools = append(p.Pools, entry)
 	}
@@ -121,8 +121,8 @@ func (p page) text() string {
 	for _, pool := range p.Pools {
 		fmt.Fprintf(&out, "Pool %s: %s, %d of %d devices\n", pool.Name, pool.State, pool.DevicesPublished, pool.DevicesWanted)
 		note("  Error", pool.Error)
-		for _, held := range pool.HeldBack {
-			note("  "+held.Device, held.Reason)
+		for _, device := range pool.Withheld {
+			note("  "+device.Device, device.Reason)
 		}
 	}
 	for _, rule := range p.Rules {

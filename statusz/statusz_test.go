@@ -23,7 +23,7 @@ func get(c *resourceslice.Controller, target, accept string) *httptest.ResponseR
 	return response
 }
 
-func TestThePageTellsOfRulesAndOfWhatIsHeldBack(t *testing.T) {
+func TestThePageTellsOfRulesAndOfWhatIsWithheld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rules, err := filter.New(filter.Options{DriverName: "d.example", Defaults: []filter.Rule{
 			{Name: "spare", Action: filter.ActionWithhold, Devices: []string{"s0-1"}},

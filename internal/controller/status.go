@@ -21,7 +21,7 @@ type Status struct {
 type PoolStatus struct {
 	status.Pool
 	Generation int64
-	// Published counts the devices of a complete pool that are not held back, and
+	// Published counts the devices of a complete pool that are not withheld, and
 	// Offered those of them without a blocking taint.
 	Published, Offered int
 }
@@ -49,7 +49,7 @@ func poolStatus(pool status.Pool, newest []*plan.Slice) PoolStatus {
 		return s
 	}
 	for device := range body.AllDevices(plan.Bodies(newest)) {
-		if !target.IsHeld(device) {
+		if !target.IsWithheld(device) {
 			s.Published++
 		}
 		if !device.Blocked() {

@@ -11,7 +11,7 @@ import (
 )
 
 // SetTaint replaces a submitted device's taints of one key. A bad taint that is
-// meant to block holds its device back.
+// meant to block withholds its device.
 func (c *Controller) SetTaint(pool, device string, taint resourceapi.DeviceTaint) error {
 	key := taint.Key
 	taint = input.Clip(taint)

@@ -38,7 +38,7 @@ func (c *Controller) reconcile(ctx context.Context, name string, granted workque
 		problems[i] = c.config.Describe(name, f, result.Final)
 	}
 	if before, after := c.endTurn(name, result, problems); before != after {
-		logger.V(2).Info("Pool changed its state", "from", before, "to", after, "heldBack", len(result.Omitted), "err", status.Join(problems))
+		logger.V(2).Info("Pool changed its state", "from", before, "to", after, "withheld", len(result.Withheld), "err", status.Join(problems))
 	}
 	if result.Latency != nil {
 		c.config.Hooks.Stored(*result.Latency)

@@ -303,7 +303,7 @@ func (c *chaos) crash() {
 	c.current = c.spawn(c.pools)
 }
 
-// stallWatch holds back events until the next check of the result.
+// stallWatch delays events until the next check of the result.
 func (c *chaos) stallWatch() {
 	c.arena.count("stalled watch")
 	c.current.stall(true)

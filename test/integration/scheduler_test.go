@@ -49,7 +49,7 @@ func ruleFor(name, reason string, err error) resourceslice.FilterFunc {
 	}
 }
 
-// A pod holds one half of a card, and then the library has a reason to hold that half back.
+// A pod has one half of a card, and then the library has a reason to withhold that half.
 func TestTheSchedulerNeverGivesOutACardOverAHalfThatIsInUse(t *testing.T) {
 	t.Parallel()
 	needsMinor(t, 34, "claims of this API version")

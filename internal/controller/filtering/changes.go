@@ -13,7 +13,7 @@ import (
 const maxRetainted = 16
 
 // retaint updates the last result if only the taint edits of a few devices have
-// changed, and no rule holds any of them back.
+// changed, and no rule withholds any of them.
 func (s *Screen) retaint(ctx context.Context, pool string, bodies []body.Body, taints Taints, rules *Rules) (r Result, ok bool) {
 	if s.last == nil || rules != s.rules || !slices.EqualFunc(bodies, s.bodies, body.Body.Shares) {
 		return Result{}, false
@@ -36,7 +36,7 @@ func (s *Screen) retaint(ctx context.Context, pool string, bodies []body.Body, t
 			if rules != nil {
 				v = decide(ctx, rules, pool, after)
 			}
-			if old.holds() || v.holds() || ctx.Err() != nil {
+			if old.withholds() || v.withholds() || ctx.Err() != nil {
 				return Result{}, false
 			}
 			replace = append(replace, func() {
@@ -57,7 +57,7 @@ func (s *Screen) retaint(ctx context.Context, pool string, bodies []body.Body, t
 	return r, true
 }
 
-func (v verdict) holds() bool { return v.reason != "" || v.err != nil }
+func (v verdict) withholds() bool { return v.reason != "" || v.err != nil }
 
 func editedDevices(before, after Taints) (names []string) {
 	for name, edits := range after {

@@ -1,5 +1,5 @@
 // Package filtering applies taint edits and filter rules to a pool's devices. It
-// only finds reasons to hold a device back; package target acts on them.
+// only finds reasons to withhold a device; package target acts on them.
 package filtering
 
 import (
@@ -48,7 +48,7 @@ type Rules struct {
 type Result struct {
 	// Devices has all devices of each body, withheld ones included.
 	Devices  [][]body.Device
-	Withheld []target.Omission
+	Withheld []target.Withholding
 	// Failure is nil unless rules failed on some device.
 	Failure *fault.Filter
 	// Unfinished is set if rules have yet to see some devices.
@@ -143,7 +143,7 @@ func (r *Result) note(device body.Device, v verdict) body.Device {
 		v.reason, r.Failure.Withheld = v.err.Error(), append(r.Failure.Withheld, device.Name)
 	}
 	if v.reason != "" {
-		r.Withheld = append(r.Withheld, target.Omission{Device: device.Name, Reason: v.reason})
+		r.Withheld = append(r.Withheld, target.Withholding{Device: device.Name, Reason: v.reason})
 	}
 	if v.changed != nil {
 		return *v.changed

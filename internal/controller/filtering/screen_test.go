@@ -33,7 +33,7 @@ func TestAVerdictIsKeptUntilTheDeviceOrTheRulesChange(t *testing.T) {
 	var asked string
 	rules := recording(&asked, 0)
 	first := s.Run(t.Context(), "p", pool("a b c"), nil, rules)
-	assert.Equal(t, []target.Omission{{Device: "a", Reason: "a rule"}, {Device: "b", Reason: "broken"}}, first.Withheld)
+	assert.Equal(t, []target.Withholding{{Device: "a", Reason: "a rule"}, {Device: "b", Reason: "broken"}}, first.Withheld)
 	assert.Equal(t, []string{"b"}, first.Failure.Withheld)
 	assert.NotContains(t, first.Devices[0][0].Decode().Attributes, resourceapi.QualifiedName("serial"), "a withheld device may stay published")
 

@@ -48,7 +48,7 @@ func (a *alterations) over(shared feature.Knowledge) feature.Knowledge {
 
 // noteReply takes in what the server has made of a write or a dry run.
 func (p *pass) noteReply(s writer.Success) {
-	// Taints need no presumption: a sick device is held back by itself.
+	// Taints need no presumption: a sick device is withheld by itself.
 	p.hear(s.Answers(), s.Step.Body, ^feature.Taints)
 	if p.writer.Answers.Altered(s.Step.Body) != nil && p.alterations.stripped.Note(s.Step.Body, s.Stored) {
 		p.alterations.changes++

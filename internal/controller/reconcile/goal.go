@@ -223,7 +223,7 @@ func (p *pass) arriving() map[string]string {
 	arriving := maps.Clone(p.turn.Arrivals.From)
 	maps.DeleteFunc(arriving, func(name, _ string) bool { return p.input.Device(name) == nil })
 	for device := range body.AllDevices(plan.Bodies(p.stored.newest)) {
-		if !target.IsHeld(device) {
+		if !target.IsWithheld(device) {
 			delete(arriving, device.Name)
 		}
 	}

@@ -161,7 +161,7 @@ func (p *pass) pursue(ctx context.Context, g goal, news news) *Result {
 	}
 
 	klog.FromContext(ctx).V(2).Info("Updating pool", "reason", p.reason(g), "writes", len(g.plan.Steps()),
-		"generation", g.plan.Revision.Generation, "slices", len(g.Bodies), "heldBack", len(g.Omitted))
+		"generation", g.plan.Revision.Generation, "slices", len(g.Bodies), "withheld", len(g.Withheld))
 	return p.execute(ctx, g, news)
 }
 

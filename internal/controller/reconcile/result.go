@@ -32,7 +32,7 @@ func (p *pass) conclude(g goal) *Result {
 	p.rivalry.settle(p.intent(g), p.history.highest.Generation)
 	p.pacing.staleRetries = 0
 	serverBound := p.exposed() != 0 || p.needsLayout() && p.inline()
-	r := &Result{Outcome: status.Outcome{Final: true, Omitted: g.Omitted, ServerBound: serverBound}}
+	r := &Result{Outcome: status.Outcome{Final: true, Withheld: g.Withheld, ServerBound: serverBound}}
 
 	switch {
 	case len(g.obstacles) > 0:

@@ -37,8 +37,8 @@ type Outcome struct {
 	Revision, Version uint64
 	State             State
 	// Final is set if Wait has its answer.
-	Final   bool
-	Omitted []target.Omission
+	Final    bool
+	Withheld []target.Withholding
 	// BadNews is set if a device may still have to go off offer.
 	BadNews bool
 	// Incomplete is set if the newest generation has some of its slices but not all.
@@ -233,12 +233,12 @@ func (b *Board) ServerBound() (names []string) {
 
 // Pool is a snapshot of one pool.
 type Pool struct {
-	State   State
-	Since   time.Time
-	Err     error
-	Removed bool
-	Devices int
-	Omitted []target.Omission
+	State    State
+	Since    time.Time
+	Err      error
+	Removed  bool
+	Devices  int
+	Withheld []target.Withholding
 }
 
 // Snapshot returns the conditions, the submitted pools, and removed ones until they are gone.
@@ -248,7 +248,7 @@ func (b *Board) Snapshot() (Conditions, map[string]Pool) {
 	pools := map[string]Pool{}
 	for name, p := range b.pools {
 		if !p.Removed || p.state != Published {
-			pools[name] = Pool{State: p.state, Since: p.since, Err: p.err, Removed: p.Removed, Devices: p.Devices, Omitted: p.answer.Omitted}
+			pools[name] = Pool{State: p.state, Since: p.since, Err: p.err, Removed: p.Removed, Devices: p.Devices, Withheld: p.answer.Withheld}
 		}
 	}
 	return b.conditions, pools

@@ -47,7 +47,7 @@ type (
 	// Rival is another writer that keeps undoing repairs.
 	Rival struct{ Manager string }
 
-	// FeatureGate is a gate that is off, and the devices that are held back for it.
+	// FeatureGate is a gate that is off, and the devices that are withheld for it.
 	FeatureGate struct {
 		Gate     string
 		Withheld []string

@@ -17,9 +17,9 @@ type choice struct {
 	// reserved others that may be in use. They are chosen in that order, and then
 	// the driver's order decides.
 	offered, reserved sets.Set[string]
-	// held holds those that are published without counters but held back. One may
+	// withheld holds those that are published without counters, and with [Taint]. One may
 	// be in use, or may never have been on offer and be there only to evict.
-	held sets.Set[string]
+	withheld sets.Set[string]
 	// invalid holds the devices whose amounts cannot be trusted.
 	invalid map[string]string
 	// lost holds the counter sets that are lost.
@@ -27,16 +27,16 @@ type choice struct {
 }
 
 // make returns the partitions to offer, and those to count as reserved from now on.
-// A newcomer has to be safe whether or not the held ones are in use.
+// A newcomer has to be safe whether or not the withheld ones are in use.
 func (c choice) make(devices []body.Device, counterSets []resourceapi.CounterSet) (chosen, reserved sets.Set[string]) {
 	chosen, reserved = c.pick(devices, counterSets)
-	if len(c.held) == 0 {
+	if len(c.withheld) == 0 {
 		return chosen, reserved
 	}
 	incumbents := c.reserved.Union(c.offered)
-	c.offered = c.offered.Union(c.held)
-	besideHeld, _ := c.pick(devices, counterSets)
-	doubtful := chosen.Difference(besideHeld).Difference(incumbents)
+	c.offered = c.offered.Union(c.withheld)
+	besideWithheld, _ := c.pick(devices, counterSets)
+	doubtful := chosen.Difference(besideWithheld).Difference(incumbents)
 	return chosen.Difference(doubtful), reserved.Difference(doubtful)
 }
 
@@ -93,15 +93,15 @@ func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet
 // newChoice sorts what is or was published by whether the scheduler had its counters.
 func newChoice(r Request, published []body.Body, submitted []resourceapi.CounterSet, invalid map[string]string) choice {
 	c := choice{
-		offered: sets.New[string](), reserved: r.Reserved.Clone(), held: sets.New[string](),
+		offered: sets.New[string](), reserved: r.Reserved.Clone(), withheld: sets.New[string](),
 		invalid: invalid, lost: r.Lost.Union(overlapping(published, submitted)),
 	}
 	for device := range body.AllDevices(published) {
 		switch {
 		case device.IsPartition():
 			c.reserved.Insert(device.Name)
-		case IsHeld(device):
-			c.held.Insert(device.Name)
+		case IsWithheld(device):
+			c.withheld.Insert(device.Name)
 		default:
 			c.offered.Insert(device.Name)
 		}

@@ -50,9 +50,9 @@ type losses struct {
 // chooser is called only if the server drops counters that the pool has.
 type chooser func(devices []body.Device, counterSets []resourceapi.CounterSet) choice
 
-// holdUnsafe holds back the devices that are unsafe without the fields that the
+// withholdUnsafe withholds the devices that are unsafe without the fields that the
 // server drops. Headers has the pool's counter sets.
-func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set, choose chooser, h holds) losses {
+func withholdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set, choose chooser, why causes) losses {
 	l := losses{unsafe: map[feature.Set][]string{}}
 	if dropped = Unsent(dropped); dropped == 0 {
 		return l
@@ -77,7 +77,7 @@ func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set
 			c := choose(devices, counterSets)
 			chosen, reserved := c.make(devices, counterSets)
 			l.reserved, l.lost = reserved, c.lost
-			holdLost(devices, c.lost, h)
+			withholdLost(devices, c.lost, why)
 			unsafe = func(d body.Device) bool { return d.Features().Has(gate) && !chosen.Has(d.Name) }
 		case gate == feature.CompatibilityGroups:
 			unsafe = consumesAny(contestedSets(devices))
@@ -87,7 +87,7 @@ func holdUnsafe(sliced [][]body.Device, headers []body.Body, dropped feature.Set
 		for _, device := range devices {
 			if unsafe(device) {
 				l.unsafe[gate] = append(l.unsafe[gate], device.Name)
-				h.add(device.Name, hold{reason: fmt.Sprintf("unsafe while the feature gate %s is off", name), mustGo: mustGo})
+				why.add(device.Name, cause{reason: fmt.Sprintf("unsafe while the feature gate %s is off", name), mustGo: mustGo})
 			}
 		}
 	}

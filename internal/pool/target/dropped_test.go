@@ -21,8 +21,8 @@ func TestLosingAHarmfulFieldWithholdsItsDevice(t *testing.T) {
 		}
 		b := body.Encode(spec)
 		for gate := range (b.Features() & feature.Harmful &^ ownRule).All() {
-			why := newHolds(nil)
-			holdUnsafe([][]body.Device{b.Devices()}, []body.Body{b}, gate, nil, why)
+			why := newCauses(nil)
+			withholdUnsafe([][]body.Device{b.Devices()}, []body.Body{b}, gate, nil, why)
 			assert.Len(t, why.devices, 1, "%s needs a case in dropped.go", name)
 		}
 	}

@@ -53,9 +53,9 @@ func findInvalid(r Request, s Surroundings, devices []body.Device) (invalid map[
 	return invalid, faults
 }
 
-// holdInvalid holds back the invalid devices, and puts the last good copy in the
+// withholdInvalid withholds the invalid devices, and puts the last good copy in the
 // place of each that has one.
-func holdInvalid(r Request, s Surroundings, devices []body.Device, invalid map[string]string, h holds) []body.Device {
+func withholdInvalid(r Request, s Surroundings, devices []body.Device, invalid map[string]string, why causes) []body.Device {
 	header := r.Input.Bodies[0].Header()
 	defined, copies := body.IndexCounters(header.SharedCounters), map[string]body.Device{}
 	for device := range body.AllDevices(slices.Concat(s.Stored, s.Usable)) {
@@ -80,13 +80,13 @@ func holdInvalid(r Request, s Surroundings, devices []body.Device, invalid map[s
 			good = result[position]
 		}
 		good, _ = withBlockingTaints(good, device.Taints())
-		good = withLegalTaints(good, h).Without(Unsent(r.Dropped))
+		good = withLegalTaints(good, why).Without(Unsent(r.Dropped))
 		_, refused := s.Refusals.Of(good)
 		usable := published && !refused && standsIn(good, device.Without(Unsent(r.Dropped)), defined, ptr.Deref(header.PerDeviceNodeSelection, false))
 
-		h.add(device.Name, hold{reason: reason, mustGo: !usable})
+		why.add(device.Name, cause{reason: reason, mustGo: !usable})
 		if !usable {
-			h.exposed.add(slices.Concat(device.Without(Unsent(r.Dropped)).CounterSets(), good.CounterSets()), device.Name)
+			why.exposed.add(slices.Concat(device.Without(Unsent(r.Dropped)).CounterSets(), good.CounterSets()), device.Name)
 		}
 		if !published {
 			if good = device; !defined.Resolve(device) {
@@ -106,7 +106,7 @@ func holdInvalid(r Request, s Surroundings, devices []body.Device, invalid map[s
 		proven := body.Names(s.Usable)
 		for _, device := range result {
 			if device.IsPartition() && !proven.Has(device.Name) {
-				h.add(device.Name, hold{reason: fmt.Sprintf("it may share counters with %s, whose own are not defined", unplaced), mustGo: true, released: true})
+				why.add(device.Name, cause{reason: fmt.Sprintf("it may share counters with %s, whose own are not defined", unplaced), mustGo: true, released: true})
 			}
 		}
 	}

@@ -92,12 +92,12 @@ func overlapping(published []body.Body, submitted []resourceapi.CounterSet) sets
 	return overbooked(partitions, sizes)
 }
 
-func holdLost(devices []body.Device, lost sets.Set[string], h holds) {
+func withholdLost(devices []body.Device, lost sets.Set[string], why causes) {
 	reason := fmt.Sprintf("it overlaps partitions that may have been in use since the feature gate %s was turned off; see the annotation %s",
 		feature.PartitionableDevices.Name(), LostAnnotation)
 	for _, device := range devices {
 		if lost.HasAny(device.CounterSets()...) {
-			h.add(device.Name, hold{reason: reason})
+			why.add(device.Name, cause{reason: reason})
 		}
 	}
 }

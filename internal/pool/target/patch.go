@@ -10,19 +10,19 @@ import (
 
 // Patch returns what [Whole] would if some devices of its last request were
 // replaced, at a cost that depends on their slices only. That target must have
-// had no faults. Patch gives up wherever the gate or the layout could care.
+// had no faults. Patch gives up wherever [withhold] or the layout could care.
 func Patch(last Target, changed []body.Device, dropped feature.Set) (t Target, ok bool) {
 	if len(changed) == 0 {
 		return last, true
 	}
-	h, byName := newHolds(nil), make(map[string]body.Device, len(changed))
+	why, byName := newCauses(nil), make(map[string]body.Device, len(changed))
 	for _, device := range changed {
-		if byName[device.Name] = device; withLegalTaints(device, h) != device || device.Features().Has(dropped) {
+		if byName[device.Name] = device; withLegalTaints(device, why) != device || device.Features().Has(dropped) {
 			return Target{}, false
 		}
 	}
-	for _, omission := range last.Omitted {
-		if _, held := byName[omission.Device]; held {
+	for _, entry := range last.Withheld {
+		if _, withheld := byName[entry.Device]; withheld {
 			return Target{}, false
 		}
 	}

@@ -40,7 +40,7 @@ func TestAPatchGivesWhatTheWholeWould(t *testing.T) {
 		}
 		want := whole(t, after, Surroundings{Placement: placement})
 		require.True(t, slices.EqualFunc(want.Bodies, patched.Bodies, body.Body.Identical), "seed %d", seed)
-		require.Equal(t, want.Omitted, patched.Omitted)
+		require.Equal(t, want.Withheld, patched.Withheld)
 		require.Empty(t, want.Faults)
 		patches++
 	}

@@ -43,45 +43,45 @@ type Base struct {
 // else: no device arrives and no taint is lifted. The input may be invalid.
 // Origins has the position in the base that each body comes from.
 func Reduced(r Request, base Base) (t Target, origins []int) {
-	h := newHolds(r.Withheld)
-	base.Limits, h.pinned = base.pin()
+	why := newCauses(r.Withheld)
+	base.Limits, why.pinned = base.pin()
 	// No server takes a slice that selects nodes per device without the gate's
 	// fields, and a slice that stays as it is needs its counter sets.
-	if len(h.pinned) > 0 || slices.ContainsFunc(base.Bodies, selectsNodesPerDevice) {
+	if len(why.pinned) > 0 || slices.ContainsFunc(base.Bodies, selectsNodesPerDevice) {
 		r.Dropped &^= feature.PartitionableDevices
 	}
 
-	sliced := withBadNews(r, base, h)
+	sliced := withBadNews(r, base, why)
 	choose := func(_ []body.Device, counterSets []resourceapi.CounterSet) choice {
 		return newChoice(r, base.Bodies, counterSets, nil)
 	}
-	losses := holdUnsafe(sliced, base.Bodies, r.Dropped, choose, h)
+	losses := withholdUnsafe(sliced, base.Bodies, r.Dropped, choose, why)
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
-	r.Stripped.holdSick(sliced, h)
+	r.Stripped.withholdSick(sliced, why)
 	for i, b := range base.Bodies {
 		if base.Limits[i] == Unchanged {
-			h.lift(b.Devices())
+			why.lift(b.Devices())
 		}
 	}
 
-	passed := gate(sliced, h, func(i int) bool { return base.takesTaints(i, r.Dropped) })
-	t.Omitted, t.Reserved, t.Lost = passed.omitted, r.Reserved.Union(losses.reserved), r.Lost.Union(losses.lost)
+	left := withhold(sliced, why, func(i int) bool { return base.takesTaints(i, r.Dropped) })
+	t.Withheld, t.Reserved, t.Lost = left.withheld, r.Reserved.Union(losses.reserved), r.Lost.Union(losses.lost)
 	for i := range base.Bodies {
-		parts := base.fill(i, passed.devices[i], r.Dropped)
+		parts := base.fill(i, left.devices[i], r.Dropped)
 		t.Bodies, origins = append(t.Bodies, parts...), append(origins, slices.Repeat([]int{i}, len(parts))...)
 	}
 	return t, origins
 }
 
 // withBadNews returns the base's devices with their new blocking taints, and
-// holds back those that have to go off offer in another way.
-func withBadNews(r Request, base Base, h holds) [][]body.Device {
+// withholds those that have to go off offer in another way.
+func withBadNews(r Request, base Base, why causes) [][]body.Device {
 	wanted := map[string][]resourceapi.DeviceTaint{}
 	for _, device := range slices.Concat(r.Devices...) {
-		wanted[device.Name] = append(wanted[device.Name], withLegalTaints(device, h).Taints()...)
+		wanted[device.Name] = append(wanted[device.Name], withLegalTaints(device, why).Taints()...)
 	}
 	for _, partition := range base.Lacking {
-		h.exposed.add(partition.CounterSets(), partition.Name)
+		why.exposed.add(partition.CounterSets(), partition.Name)
 	}
 
 	// A valid input that drops a partition frees its counters, but only as that input defines them.
@@ -92,25 +92,25 @@ func withBadNews(r Request, base Base, h holds) [][]body.Device {
 	sliced := make([][]body.Device, len(base.Bodies))
 	for i, b := range base.Bodies {
 		if base.Limits[i] == Empty {
-			h.exposed.add(b.CounterSets(), "a slice that the server refuses")
+			why.exposed.add(b.CounterSets(), "a slice that the server refuses")
 		}
 		for _, device := range b.Devices() {
 			taints, isWanted := wanted[device.Name]
 			if !isWanted {
-				h.add(device.Name, hold{reason: "the latest input does not have it", dropped: true, released: releases(device)})
+				why.add(device.Name, cause{reason: "the latest input does not have it", dropped: true, released: releases(device)})
 			}
 			if base.Limits[i] == Empty {
-				h.add(device.Name, hold{reason: "the server refuses its slice", mustGo: true})
+				why.add(device.Name, cause{reason: "the server refuses its slice", mustGo: true})
 			}
 			if base.Salvaged && !selfContained(b, device) {
-				h.add(device.Name, hold{reason: "it may share counters with a device in a slice that is lost", mustGo: true})
+				why.add(device.Name, cause{reason: "it may share counters with a device in a slice that is lost", mustGo: true})
 			}
-			// Where taints are dropped, holdUnsafe sees to those that block.
+			// Where taints are dropped, withholdUnsafe sees to those that block.
 			sick, news := withBlockingTaints(device, taints)
 			if news && (base.takesTaints(i, r.Dropped) || r.Dropped.Has(feature.Taints)) {
-				device = withLegalTaints(sick, h)
+				device = withLegalTaints(sick, why)
 			} else if news {
-				h.add(device.Name, hold{reason: "the server refuses its taint"})
+				why.add(device.Name, cause{reason: "the server refuses its taint"})
 			}
 			sliced[i] = append(sliced[i], device)
 		}

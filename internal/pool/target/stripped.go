@@ -68,37 +68,37 @@ func (s Stripped) Explain(off feature.Set) {
 	}
 }
 
-// holdSick holds back the devices whose blocking taints would all be stripped,
-// and returns their names. It has to see all other holds, since the library's
+// withholdSick withholds the devices whose blocking taints would all be stripped,
+// and returns their names. It has to see all other causes, since the library's
 // own taint may be stripped too.
-func (s Stripped) holdSick(sliced [][]body.Device, h holds) (names []string) {
+func (s Stripped) withholdSick(sliced [][]body.Device, why causes) (names []string) {
 	if len(s) == 0 {
 		return nil
 	}
 	for _, device := range slices.Concat(sliced...) {
 		stripped := s[device.Name].taints
 		survives := func(taint resourceapi.DeviceTaint) bool { return body.Blocks(taint) && !body.HasTaint(stripped, taint) }
-		_, isHeld := h.devices[device.Name]
-		if len(stripped) > 0 && (isHeld || device.Blocked()) && !slices.ContainsFunc(device.Taints(), survives) {
-			h.add(device.Name, hold{reason: "admission strips its taint", mustGo: body.HasTaint(stripped, Taint)})
+		_, isWithheld := why.devices[device.Name]
+		if len(stripped) > 0 && (isWithheld || device.Blocked()) && !slices.ContainsFunc(device.Taints(), survives) {
+			why.add(device.Name, cause{reason: "admission strips its taint", mustGo: body.HasTaint(stripped, Taint)})
 			names = append(names, device.Name)
 		}
 	}
 	return names
 }
 
-// holdUnsafe holds back the devices that would lose another field, and returns their names.
-func (s Stripped) holdUnsafe(sliced [][]body.Device, h holds) (names []string) {
+// withholdUnsafe withholds the devices that would lose another field, and returns their names.
+func (s Stripped) withholdUnsafe(sliced [][]body.Device, why causes) (names []string) {
 	if len(s) == 0 {
 		return nil
 	}
 	for _, device := range slices.Concat(sliced...) {
 		if gates := s[device.Name].gates & device.Features(); gates != 0 {
-			h.add(device.Name, hold{reason: "admission strips its fields for " + gates.Name(), mustGo: true})
+			why.add(device.Name, cause{reason: "admission strips its fields for " + gates.Name(), mustGo: true})
 			names = append(names, device.Name)
 		}
 	}
 	return names
 }
 
-var errStripped = errors.New("admission strips a taint or another field without which they are unsafe, so they are held back")
+var errStripped = errors.New("admission strips a taint or another field without which they are unsafe, so they are withheld")

@@ -12,19 +12,19 @@ import (
 )
 
 // withLegalTaints returns a device without the taints that no server stores. If
-// that loses a blocking one, the device is held back instead.
-func withLegalTaints(device body.Device, h holds) body.Device {
+// that loses a blocking one, the device is withheld instead.
+func withLegalTaints(device body.Device, why causes) body.Device {
 	const limit = resourceapi.DeviceTaintsMaxLength
 	var legal []resourceapi.DeviceTaint
 	for _, taint := range device.Taints() {
 		if errs := check.Taint(taint, field.NewPath("taint")); len(errs) == 0 {
 			legal = append(legal, taint)
 		} else if body.Blocks(taint) {
-			h.add(device.Name, hold{reason: "it has a taint that cannot be stored: " + errs[0].Error()})
+			why.add(device.Name, cause{reason: "it has a taint that cannot be stored: " + errs[0].Error()})
 		}
 	}
 	if len(legal) > limit {
-		h.add(device.Name, hold{reason: fmt.Sprintf("it would have more than %d taints", limit)})
+		why.add(device.Name, cause{reason: fmt.Sprintf("it would have more than %d taints", limit)})
 		legal = atMost(limit, legal)
 	}
 	if len(legal) == len(device.Taints()) {

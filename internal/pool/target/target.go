@@ -1,8 +1,8 @@
 // Package target decides what a pool should hold: a driver's input, the rules'
-// verdicts and the server's abilities go in, and slices and omissions come out.
+// verdicts and the server's abilities go in, and slices and withheld devices come out.
 // It has no client, clock or state.
 //
-// Every reason to hold a device back yields a [hold], and only [gate] acts on them.
+// Every reason to withhold a device yields a [cause], and only [withhold] acts on them.
 package target
 
 import (
@@ -21,7 +21,7 @@ type Request struct {
 	// Devices holds the devices of each of the input's bodies, after taint edits and rules.
 	Devices [][]body.Device
 	// Withheld lists the devices that rules withhold or have failed on.
-	Withheld []Omission
+	Withheld []Withholding
 	// Dropped holds the feature gates that are off.
 	Dropped feature.Set
 	// Stripped is what admission takes from single devices.
@@ -32,17 +32,17 @@ type Request struct {
 	Lost sets.Set[string]
 }
 
-// Omission is a device that is held back.
-type Omission struct{ Device, Reason string }
+// Withholding is a device that is withheld.
+type Withholding struct{ Device, Reason string }
 
 // Target is what a pool should hold.
 type Target struct {
-	Bodies  []body.Body
-	Omitted []Omission
+	Bodies   []body.Body
+	Withheld []Withholding
 	// Faults says what the bodies lack for reasons that the driver or an administrator can mend.
 	Faults []fault.Fault
 	// Reserved holds the partitions that have a share of the hardware while the
-	// server drops counters. One that is held back may be in use, and keeps its share.
+	// server drops counters. One that is withheld may be in use, and keeps its share.
 	Reserved sets.Set[string]
 	// Lost holds the counter sets to name in [LostAnnotation].
 	Lost sets.Set[string]

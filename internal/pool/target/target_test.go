@@ -57,7 +57,7 @@ func request(pool []body.Spec, settings input.Settings, withheld string, dropped
 		r.Devices = append(r.Devices, b.Devices())
 	}
 	for name := range strings.FieldsSeq(withheld) {
-		r.Withheld = append(r.Withheld, Omission{Device: name, Reason: "a rule"})
+		r.Withheld = append(r.Withheld, Withholding{Device: name, Reason: "a rule"})
 	}
 	return r
 }
@@ -81,9 +81,9 @@ func whole(t *testing.T, r Request, s Surroundings) Target {
 	result, unfit := Whole(r, s)
 	require.Nil(t, unfit)
 	for device := range body.AllDevices(r.Input.Bodies) {
-		offered := slices.ContainsFunc(slices.Collect(body.AllDevices(result.Bodies)), func(d body.Device) bool { return d.Name == device.Name && !IsHeld(d) })
-		omitted := slices.ContainsFunc(result.Omitted, func(o Omission) bool { return o.Device == device.Name && o.Reason != "" })
-		assert.NotEqual(t, offered, omitted, "%s has to be either published or explained", device.Name)
+		offered := slices.ContainsFunc(slices.Collect(body.AllDevices(result.Bodies)), func(d body.Device) bool { return d.Name == device.Name && !IsWithheld(d) })
+		withheld := slices.ContainsFunc(result.Withheld, func(o Withholding) bool { return o.Device == device.Name && o.Reason != "" })
+		assert.NotEqual(t, offered, withheld, "%s has to be either published or explained", device.Name)
 	}
 	return result
 }
@@ -93,26 +93,26 @@ const (
 	chain = "S T U|a:S b:S:T|c:T d:U plain"
 )
 
-func TestNoReasonToHoldADeviceBackFreesACounter(t *testing.T) {
+func TestNoReasonToWithholdADeviceFreesACounter(t *testing.T) {
 	for name, test := range map[string]struct {
 		input, withheld string
 		dropped         feature.Set
 		want            string
 	}{
-		"nothing is held back":              {card, "", 0, "whole left right other plain"},
-		"a plain device goes":               {card, "plain", 0, "whole left right other"},
-		"a partition stays, tainted":        {card, "left", 0, "whole left# right other plain"},
-		"a GPU that is all held back goes":  {card, "whole left right", 0, "other plain"},
-		"unless some of it evicts":          {"S|a:S* b:S", "a b", 0, "a*# b#"},
-		"or is linked to one on offer":      {chain, "a b", 0, "a# b# c d plain"},
-		"a device that evicts stays":        {"a* b!", "a b", 0, "a*#"},
-		"without taints its GPU goes":       {card, "left", feature.Taints, "other plain"},
-		"and all that is linked to it":      {chain, "a", feature.Taints, "d plain"},
-		"a taint that is dropped":           {"S|whole:SS left:S! plain sick*", "", feature.Taints, "plain"},
-		"dropped counters":                  {card, "", feature.PartitionableDevices, "whole other plain"},
-		"a held partition keeps its share":  {card, "whole", feature.PartitionableDevices, "other plain"},
-		"a sick partition keeps its share":  {"S|whole:SS! left:S", "", feature.PartitionableDevices | feature.Taints, ""},
-		"a gate that the pool doesn't need": {card, "", feature.BindingConditions | feature.ListAttributes, "whole left right other plain"},
+		"nothing is withheld":                  {card, "", 0, "whole left right other plain"},
+		"a plain device goes":                  {card, "plain", 0, "whole left right other"},
+		"a partition stays, tainted":           {card, "left", 0, "whole left# right other plain"},
+		"a GPU that is all withheld goes":      {card, "whole left right", 0, "other plain"},
+		"unless some of it evicts":             {"S|a:S* b:S", "a b", 0, "a*# b#"},
+		"or is linked to one on offer":         {chain, "a b", 0, "a# b# c d plain"},
+		"a device that evicts stays":           {"a* b!", "a b", 0, "a*#"},
+		"without taints its GPU goes":          {card, "left", feature.Taints, "other plain"},
+		"and all that is linked to it":         {chain, "a", feature.Taints, "d plain"},
+		"a taint that is dropped":              {"S|whole:SS left:S! plain sick*", "", feature.Taints, "plain"},
+		"dropped counters":                     {card, "", feature.PartitionableDevices, "whole other plain"},
+		"a withheld partition keeps its share": {card, "whole", feature.PartitionableDevices, "other plain"},
+		"a sick partition keeps its share":     {"S|whole:SS! left:S", "", feature.PartitionableDevices | feature.Taints, ""},
+		"a gate that the pool doesn't need":    {card, "", feature.BindingConditions | feature.ListAttributes, "whole left right other plain"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plain := request(specs(test.input), input.Settings{}, test.withheld, test.dropped)
@@ -127,7 +127,7 @@ func TestNoReasonToHoldADeviceBackFreesACounter(t *testing.T) {
 	}
 }
 
-func TestAnInvalidPartitionIsHeldAsItsLastGoodCopy(t *testing.T) {
+func TestAnInvalidPartitionIsWithheldAsItsLastGoodCopy(t *testing.T) {
 	for name, test := range map[string]struct {
 		input, usable string
 		dropped       feature.Set
@@ -170,7 +170,7 @@ func TestADeviceThatTheServerRefusesIsInvalidUntilItChanges(t *testing.T) {
 	assert.Empty(t, sketch(whole(t, request(specs("S a:SS b:S+"), skip, "", 0), refused)))
 }
 
-func TestADeviceWaitsForItsMoveLikeAnyOtherHeldOne(t *testing.T) {
+func TestADeviceWaitsForItsMoveLikeAnyOtherWithheldOne(t *testing.T) {
 	r := request(specs(card), input.Settings{}, "", 0)
 	assert.Equal(t, "whole left# right other", sketch(whole(t, r, Surroundings{Arriving: map[string]string{"left": "q", "plain": "q"}})))
 }
@@ -187,7 +187,7 @@ func TestWithoutCountersWhatMayBeInUseIsPreferred(t *testing.T) {
 	assert.Equal(t, "other plain", sketch(whole(t, r, Surroundings{})), "both halves are off offer, and still in use")
 }
 
-func TestWithoutCountersAHeldPartitionMayBeInUseOrNot(t *testing.T) {
+func TestWithoutCountersAWithheldPartitionMayBeInUseOrNot(t *testing.T) {
 	r := request(specs("S T|whole:SS left:S right:S* other:T"), input.Settings{}, "", feature.PartitionableDevices)
 	for stored, want := range map[string]string{
 		"whole right*#": "whole right*# other",

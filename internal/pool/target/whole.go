@@ -42,40 +42,40 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	}
 
 	var t Target
-	h := newHolds(r.Withheld)
+	why := newCauses(r.Withheld)
 	var invalid map[string]string
 	if r.Input.SkipInvalid {
 		invalid, t.Faults = findInvalid(r, s, r.Devices[0])
 		for name, reason := range invalid {
-			h.add(name, hold{reason: reason})
+			why.add(name, cause{reason: reason})
 		}
 	}
 	for name, from := range s.Arriving {
-		h.add(name, hold{reason: fmt.Sprintf("it has yet to leave pool %q", from)})
+		why.add(name, cause{reason: fmt.Sprintf("it has yet to leave pool %q", from)})
 	}
-	sliced := mapDevices(r.Devices, func(device body.Device) body.Device { return withLegalTaints(device, h) })
+	sliced := mapDevices(r.Devices, func(device body.Device) body.Device { return withLegalTaints(device, why) })
 
 	choose := func(devices []body.Device, counterSets []resourceapi.CounterSet) choice {
 		c := newChoice(r, slices.Concat(s.Stored, s.Usable), counterSets, invalid)
 		c.lost = c.stillLost(devices, counterSets)
 		return c
 	}
-	losses := holdUnsafe(sliced, r.Input.Bodies, r.Dropped, choose, h)
+	losses := withholdUnsafe(sliced, r.Input.Bodies, r.Dropped, choose, why)
 	if len(invalid) > 0 {
-		sliced = [][]body.Device{holdInvalid(r, s, sliced[0], invalid, h)}
+		sliced = [][]body.Device{withholdInvalid(r, s, sliced[0], invalid, why)}
 	}
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
 
-	stripped := sets.New(r.Stripped.holdUnsafe(sliced, h)...).Insert(r.Stripped.holdSick(sliced, h)...)
+	stripped := sets.New(r.Stripped.withholdUnsafe(sliced, why)...).Insert(r.Stripped.withholdSick(sliced, why)...)
 	if len(stripped) > 0 {
 		t.Faults = append(t.Faults, fault.Refused{Slice: -1, Devices: sets.List(stripped), Err: errStripped})
 	}
-	letIdleGroupsGo(sliced, h)
-	passed := gate(sliced, h, func(int) bool { return !r.Dropped.Has(feature.Taints) })
-	t.Omitted, t.Reserved, t.Lost = passed.omitted, losses.reserved, losses.lost
-	t.Faults = append(t.Faults, losses.faults(r.Dropped, passed.linked)...)
+	letIdleGroupsGo(sliced, why)
+	left := withhold(sliced, why, func(int) bool { return !r.Dropped.Has(feature.Taints) })
+	t.Withheld, t.Reserved, t.Lost = left.withheld, losses.reserved, losses.lost
+	t.Faults = append(t.Faults, losses.faults(r.Dropped, left.linked)...)
 	var err error
-	if t.Bodies, err = arrange(r, s, passed.devices); err != nil {
+	if t.Bodies, err = arrange(r, s, left.devices); err != nil {
 		return Target{}, fault.Refused{Slice: -1, Err: err}
 	}
 	return t, nil

@@ -95,7 +95,7 @@ func (s *Server) SetRules(rules Rules) { s.locked(func() { s.rules = rules }) }
 // SetNode replaces the Node. Nil deletes it.
 func (s *Server) SetNode(node *corev1.Node) { s.locked(func() { s.node = node }) }
 
-// StallWatches holds back events, or lets them flow again.
+// StallWatches delays events, or lets them flow again.
 func (s *Server) StallWatches(stalled bool) { s.locked(func() { s.stalled = stalled; s.wake() }) }
 
 // BreakWatches ends all watches.
