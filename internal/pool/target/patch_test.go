@@ -46,3 +46,11 @@ func TestAPatchGivesWhatTheWholeWould(t *testing.T) {
 	}
 	assert.Greater(t, patches, 100)
 }
+
+func TestAPatchLeavesAHeldBackPartitionToTheGate(t *testing.T) {
+	before := whole(t, request(specs("S|left:S right:S"), input.Settings{}, "left", 0), Surroundings{})
+	require.Equal(t, "left# right", sketch(before))
+
+	_, ok := Patch(before, bodies("left:S+")[0].Devices(), 0)
+	assert.False(t, ok, "the new copy lacks the taint that keeps it off offer")
+}

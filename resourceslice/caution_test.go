@@ -1,0 +1,106 @@
+package resourceslice_test
+
+import (
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
+	"github.com/slicekeeper/slicekeeper/resourceslice"
+)
+
+// allowWrites lets some writes pass, and breaks the connection for all later ones.
+func (w *world) allowWrites(count int64) {
+	var sent atomic.Int64
+	w.Admit(func(r memserver.Request) error {
+		if r.IsWrite() && sent.Add(1) > count {
+			return errBroken
+		}
+		return nil
+	})
+}
+
+func TestALostWriteCannotOfferAGPUOverAHalfThatHasGone(t *testing.T) {
+	simulate(t, func(w *world) {
+		// Without taints, a sick partition has to go.
+		w.become("1.36", map[string]bool{"DRADeviceTaints": false})
+		c := w.start(resourceslice.Options{Resources: fixture.Only("p", sketch("S|sick!|half:S"))})
+		require.Equal(w, []string{"half"}, w.offered("p"))
+		w.TakeRequests()
+
+		deliver := w.loseNextWrite()
+		require.NoError(w, c.UpdatePool("p", sketch("S|sick! whole:SS|half:S")))
+		require.Len(w, w.takeWrites(), 1)
+
+		w.allowWrites(1)
+		require.NoError(w, c.UpdatePool("p", sketch("S|sick!|half:S!")))
+		require.NotContains(w, w.offered("p"), "half")
+		require.NoError(w, deliver())
+		assert.Empty(w, w.offered("p"), "a pod may have the half, which is no longer charged for")
+	})
+}
+
+func TestAContestedPoolGetsOnlyBadNews(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(sketch("a b|c"))
+		theirs := w.Slices()[0]
+		theirs.ObjectMeta = metav1.ObjectMeta{Name: "theirs", OwnerReferences: []metav1.OwnerReference{
+			{APIVersion: "example.com/v1", Kind: "Rack", Name: "r", UID: "r", Controller: new(true)},
+		}}
+		theirs.Spec.Devices = fixture.Devices("theirs", 1)
+		_, err := w.Apply(memserver.Request{Verb: "create", Name: theirs.Name, Slice: &theirs})
+		require.NoError(w, err)
+
+		w.delete(1)
+		w.pass(time.Minute)
+		require.ErrorAs(w, c.Wait(w.Context()), new(*resourceslice.ConflictError))
+		assert.Empty(w, w.takeWrites(), "a restored slice would spoil the other's generation")
+
+		require.NoError(w, c.SetDeviceTaint("p", "a", fixture.Unhealthy))
+		assert.Equal(w, []string{"b", "theirs-0"}, w.offered("p"))
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// With a resource version, a list may come from a cache that lacks the writes of
+// the previous instance. With a limit, it bypasses the server's node index.
+func TestEveryListIsConsistentAndWhole(t *testing.T) {
+	simulate(t, func(w *world) {
+		lists := make(chan url.Values, 100)
+		client := kubernetes.NewForConfigOrDie(&rest.Config{
+			ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON},
+			Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+				if r.Method == http.MethodGet && !r.URL.Query().Has("watch") {
+					lists <- r.URL.Query()
+				}
+				return w.RoundTrip(r)
+			}),
+		})
+		c := w.start(resourceslice.Options{KubeClient: client, Resources: fixture.Only("p", sketch("a"))})
+		w.StallWatches(true)
+		w.edit(0, func(s *resourceapi.ResourceSlice) { s.Labels = map[string]string{"causes": "a-conflict"} })
+		require.NoError(w, c.UpdatePool("p", sketch("a b")))
+		require.NoError(w, c.Wait(w.Context()))
+
+		require.Len(w, lists, 2, "one at the start, and one after the conflict")
+		for len(lists) > 0 {
+			query := <-lists
+			assert.NotContains(w, query, "resourceVersion")
+			assert.NotContains(w, query, "limit")
+		}
+	})
+}
