@@ -47,52 +47,52 @@ func (a *alterations) over(shared feature.Knowledge) feature.Knowledge {
 }
 
 // noteReply takes in what the server has made of a write or a dry run.
-func (p *pass) noteReply(s writer.Success) {
+func (a *alterations) noteReply(s *server, reply writer.Success, answers writer.Answers) {
+	sent := reply.Step.Body
 	// Taints need no presumption: a sick device is withheld by itself.
-	p.hear(s.Answers(), s.Step.Body, ^feature.Taints)
-	if p.writer.Answers.Altered(s.Step.Body) != nil && p.alterations.stripped.Note(s.Step.Body, s.Stored) {
-		p.alterations.changes++
+	a.hear(s, reply.Answers(), sent, ^feature.Taints)
+	if answers.Altered(sent) != nil && a.stripped.Note(sent, reply.Stored) {
+		a.changes++
 	}
 }
 
 // hear learns from answers about some content, but only suspects a gate of being
 // off where other content would suffer for that.
-func (p *pass) hear(answers feature.Knowledge, content body.Body, presumable feature.Set) {
+func (a *alterations) hear(s *server, answers feature.Knowledge, content body.Body, presumable feature.Set) {
 	lost := answers.Off() & target.Probed
 	answers.Current &^= lost
-	p.learn(answers)
+	s.learn(answers)
 
-	a := &p.alterations
-	if lost &^= p.server.Off() | a.suspected; lost != 0 && a.suspected == 0 {
-		a.suspected, a.evidence, a.presumable = lost, content, lost&presumable
+	unexplained := lost &^ s.Off()
+	if unexplained != 0 && a.suspected == 0 {
+		a.suspected, a.evidence, a.presumable = unexplained, content, unexplained&presumable
 		a.changes++
 	}
 }
 
-// verify sends a canary for each suspected gate.
-func (p *pass) verify(ctx context.Context) *Result {
-	a := &p.alterations
+// verify sends a canary for each suspected gate. It returns an error if that has to be tried again later.
+func (a *alterations) verify(ctx context.Context, s *server, render renderFunc) error {
+	renderCanary := func(b body.Body) *resourceapi.ResourceSlice {
+		slice := render(b)
+		slice.Spec.Pool.Name = "slicekeeper-probe"
+		return slice
+	}
 	for gate := range a.suspected.All() {
-		if !p.server.Off().Has(gate) {
-			answers, err := p.env.Client.ProbeGates(ctx, apiclient.Canary(gate, a.evidence), p.renderCanary)
-			if err == nil {
-				p.learn(answers)
-			} else if result := p.probeFailed(ctx, err); result != nil {
-				return result
-			} else {
-				a.presumed |= gate & a.presumable &^ p.server.Confirmed
-				p.server = a.over(p.server)
+		if !s.Off().Has(gate) {
+			answers, err := s.client.ProbeGates(ctx, apiclient.Canary(gate, a.evidence), renderCanary)
+			switch {
+			case err == nil:
+				s.learn(answers)
+			case s.advice.worthRetrying(ctx, err):
+				return err
+			default:
+				a.presumed |= gate & a.presumable &^ s.Confirmed
+				s.Knowledge = a.over(s.Knowledge)
 			}
 		}
 		a.suspected &^= gate
-		a.stripped.Explain(gate & p.server.Off())
+		a.stripped.Explain(gate & s.Off())
 	}
 	a.evidence = body.Body{}
 	return nil
-}
-
-func (p *pass) renderCanary(b body.Body) *resourceapi.ResourceSlice {
-	slice := p.renderProbe(b)
-	slice.Spec.Pool.Name = "slicekeeper-probe"
-	return slice
 }

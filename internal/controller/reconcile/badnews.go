@@ -1,11 +1,9 @@
 package reconcile
 
 import (
-	"context"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
@@ -34,8 +32,7 @@ func (p *pass) news(lastResort bool) (n news) {
 		return news{}
 	}
 	spare := p.writer.Unanswered.Spare(p.history.highest.Generation)
-	// A gate that was off is taken to be off still: asking would take a request.
-	t, writes := p.reduce(p.request(p.server.Dropped), target.Base{Bodies: plan.Bodies(newest), Fixed: lastResort}, func(t target.Target) plan.Plan {
+	planFor := func(t target.Target) plan.Plan {
 		if n.wanted == nil {
 			n.wanted = t.Bodies
 		}
@@ -46,11 +43,15 @@ func (p *pass) news(lastResort bool) (n news) {
 		writes := plan.Reduce(newest, p.targets(t), spare)
 		n.pending = n.pending || !writes.Empty()
 		// A lost write could bring back a partition that overlaps one which goes.
-		if slices.ContainsFunc(writes.Steps(), plan.Step.FreesCounters) && p.writer.Unanswered.Threaten(writes, p.stored.own, p.sliceName) {
+		threatened := p.writer.Unanswered.Threaten(writes, p.stored.own, p.sliceName)
+		if threatened && slices.ContainsFunc(writes.Steps(), plan.Step.FreesCounters) {
 			return plan.Renew(newest, p.targets(t), spare)
 		}
 		return writes
-	})
+	}
+	// A gate that was off is taken to be off still: asking would take a request.
+	request := p.request(p.server.Dropped)
+	t, writes := p.reduce(request, target.Base{Bodies: plan.Bodies(newest), Fixed: lastResort}, planFor)
 
 	n.target, n.slices = t, sets.New[string]()
 	for _, step := range writes.Steps() {
@@ -60,24 +61,31 @@ func (p *pass) news(lastResort bool) (n news) {
 	}
 	// A generation that cannot be finished would take all devices off offer.
 	spoils := writes.Revision.Generation > newest[0].Generation && len(p.refusals.in(writes)) > 0
-	if !spoils && len(p.denials) <= 2 { // The input, the held pool and this have each had their try.
+	if !spoils && !p.denials.stopBadNews() {
 		n.plan = writes.Without(p.refusals.has)
 	}
 	return n
 }
 
-// carries reports whether the goal's own plan delivers the bad news as quickly,
-// which saves a write. After a failure, nothing else gets to ride along.
-func (p *pass) carries(g goal, n news) bool {
+// state says whether the goal's own plan can deliver the bad news, which saves a
+// write. After a failure, nothing else gets to ride along.
+func (n news) state(g goal, stored observation, afterFailure bool) newsState {
 	switch {
-	case !n.pending || g.plan.Empty() || p.pacing.failed || p.wasRefused:
-		return false
-	case len(g.Bodies) == 0:
-		return len(p.stored.own) == len(p.stored.newest) // Older generations would be deleted first.
+	case !n.pending:
+		return noNews
+	case n.plan.Empty():
+		return newsInPlan
+	case afterFailure || g.plan.Empty() || !n.leads(g, stored):
+		return newsAlone
+	default:
+		return newsEitherWay
 	}
-	if len(p.dryRuns(g.plan)) > 0 || len(p.featureProbes(g)) > 0 || p.mustConfirm(g) ||
-		!p.ownerChecked && slices.ContainsFunc(g.plan.Steps(), p.setsOwner) {
-		return false
+}
+
+// leads reports whether the first stage of a goal's plan delivers the bad news.
+func (n news) leads(g goal, stored observation) bool {
+	if len(g.Bodies) == 0 {
+		return len(stored.own) == len(stored.newest) // Older generations would be deleted first.
 	}
 	delivered := 0
 	for _, step := range g.plan.Stages[0] {
@@ -85,22 +93,7 @@ func (p *pass) carries(g goal, n news) bool {
 			delivered++
 		}
 	}
-	return delivered == len(n.slices) || g.plan.Revision.Generation > p.stored.newest[0].Generation
-}
-
-func (p *pass) sendNews(ctx context.Context, g goal, n news) *Result {
-	if result := p.awaitRival(g, n.plan); result != nil {
-		return result
-	}
-	klog.FromContext(ctx).V(2).Info("Updating pool", "reason", "devices have to go off offer", "writes", len(n.plan.Steps()), "generation", n.plan.Revision.Generation)
-	p.history.noteDetour(n.plan)
-	p.history.noteTarget(n.target)
-	// Without an owner to render, references stay as they are.
-	result := p.sendAs(ctx, p.renderer(nil), n.plan.Stages, false)
-	if p.refusals.suspect < 0 {
-		p.refusals.accuse(n.plan)
-	}
-	return result
+	return delivered == len(n.slices) || g.plan.Revision.Generation > stored.newest[0].Generation
 }
 
 // first returns the stages with the steps that carry bad news ahead of the others.

@@ -2,9 +2,9 @@ package reconcile
 
 import (
 	"math"
-	"slices"
 	"time"
 
+	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 )
 
@@ -32,23 +32,24 @@ type fix struct {
 
 // fixesOf tells the slices apart if a repair only creates or only deletes. One
 // wipe can take many such repairs, and so can the late creates of a crashed instance.
-func fixesOf(repair plan.Plan) (fixes []fix) {
-	steps := repair.Steps()
-	if slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Verb == plan.Update || s.Verb != steps[0].Verb }) {
-		return []fix{{verb: plan.Update}}
+// To clear up after our own lost writes is no repair.
+func fixesOf(repair plan.Plan, lost writer.Unanswered) (fixes []fix) {
+	if lost.Explain(repair) {
+		return nil
 	}
+	steps := repair.Steps()
 	for _, step := range steps {
+		if step.Verb == plan.Update || step.Verb != steps[0].Verb {
+			return []fix{{verb: plan.Update}}
+		}
 		fixes = append(fixes, fix{step.Verb, step.Index})
 	}
 	return fixes
 }
 
-// due returns when a repair may start, and whether the same damage has been done
-// often enough to suspect a rival.
-func (d *damper) due(fixes []fix) (at time.Time, rival bool) {
-	if !time.Now().Before(d.forgetsAt()) {
-		*d = damper{limit: d.limit}
-	}
+// due returns when a repair may start. That is zero unless the same damage has
+// been done often enough to suspect a rival.
+func (d *damper) due(fixes []fix) time.Time {
 	excess := math.MaxInt
 	for _, f := range fixes {
 		free := freeReverts
@@ -57,21 +58,24 @@ func (d *damper) due(fixes []fix) (at time.Time, rival bool) {
 		}
 		excess = min(excess, d.repairs[f]-free)
 	}
-	if excess < 0 {
-		return time.Time{}, false
+	if len(fixes) == 0 || excess < 0 {
+		return time.Time{}
 	}
 	pauses := []time.Duration{d.limit / 16, d.limit / 3, d.limit}
-	return d.last.Add(pauses[min(excess, len(pauses)-1)]), true
+	return d.last.Add(pauses[min(excess, len(pauses)-1)])
 }
 
-// repaired records that a repair starts now.
-func (d *damper) repaired(fixes []fix) {
-	if d.last = time.Now(); d.repairs == nil {
+// repaired records that a repair starts.
+func (d *damper) repaired(fixes []fix, now time.Time) (suspectsRival bool) {
+	if !now.Before(d.forgetsAt()) {
 		d.repairs = map[fix]int{}
 	}
+	suspectsRival = !d.due(fixes).IsZero()
+	d.last = now
 	for _, f := range fixes {
 		d.repairs[f]++
 	}
+	return suspectsRival
 }
 
 // forgetsAt is when the last repair has lasted so long that a rival, even one

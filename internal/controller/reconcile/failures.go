@@ -1,13 +1,13 @@
 package reconcile
 
 import (
+	"time"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
 	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
-	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
 )
 
 const (
@@ -18,59 +18,68 @@ const (
 	quietConflicts = 8
 )
 
+// denials holds a write for each time that a pass has lacked a right. After the first
+// it holds the pool, after the second it writes only bad news, and then nothing.
+type denials []fault.Fault
+
+func (d denials) stopBadNews() bool { return len(d) > 2 }
+
 // handle learns from failed steps. It returns a result if they can only be tried again later.
-func (p *pass) handle(failures []writer.Failure) *Result {
+func (s *sender) handle(failures []writer.Failure) *Result {
+	now := time.Now()
 	var transient, stale error
-	denials := len(p.denials)
+	var denial fault.Fault
 	for _, f := range failures {
-		p.pacing.honour(f.Err)
+		s.pacing.honour(f.Err, now)
+		mayBeStale := apierrors.IsForbidden(f.Err) && f.Step.Old != nil && s.pacing.staleRetries < quietForbidden
 		switch {
-		case f.Outcome == apiclient.Stale, apierrors.IsForbidden(f.Err) && f.Step.Old != nil && p.pacing.staleRetries < quietForbidden:
+		case f.Outcome == apiclient.Stale || mayBeStale:
 			stale = f
 		case f.Outcome != apiclient.Refused && f.Outcome != apiclient.Denied:
 			transient = f
 		case f.Step.IsFence():
-			p.writer.Unanswered.GiveUpFence(f.Step.Old)
+			s.writer.Unanswered.GiveUpFence(f.Step.Old)
 		case f.Outcome == apiclient.Refused:
-			p.refused(f)
-		case len(p.denials) == denials:
-			p.denials, p.wasRefused = append(p.denials, refusedStep(f.Step, f.Err)), true
+			s.wasRefused = true
+			// If a gate or the layout is to blame, the next target does better.
+			explained := s.server.learnFromRefusal(f, needsLayout(s.input))
+			if !explained {
+				s.refusals.add(f, now)
+			}
+		case denial == nil:
+			denial = refusedStep(f.Step, f.Err)
 		}
 	}
 
+	if denial != nil {
+		s.wasRefused = true
+		s.denials = append(s.denials, denial)
+	}
 	if stale != nil {
-		p.env.View.MarkStale(p.turn.Name)
-		p.pacing.staleRetries++
-		p.pacing.newsWasStale = p.badNews
+		s.env.View.MarkStale(s.turn.Name)
+		s.pacing.staleRetries++
+		s.pacing.newsWasStale = s.badNews
 	}
 	switch {
 	case transient != nil:
-		return p.retry(transient)
-	case stale != nil && p.pacing.staleRetries > quietConflicts:
-		return p.retry(stale)
+		return s.retry(transient)
+	case stale != nil && s.pacing.staleRetries > quietConflicts:
+		return s.retry(stale)
 	case stale != nil:
 		// The server answers, so the first conflict does not inherit the backoff of an outage.
-		p.advanced = p.advanced || p.pacing.staleRetries == 1
-		return &Result{Next: workqueue.Next{Backoff: true}}
+		s.advanced = s.advanced || s.pacing.staleRetries == 1
+		return backOff()
 	}
 	return nil
 }
 
-func (p *pass) refused(f writer.Failure) {
-	p.wasRefused = true
-	// If a gate or the layout is to blame, the next target does better.
-	if off := apiclient.BlamedGates(f.Err, f.Step.Body); off != 0 {
-		p.learn(feature.Knowledge{Current: off, Dropped: off})
-		return
+// retry ends the pass if there is an error, which may go away by itself.
+func (s *sender) retry(err error) *Result {
+	if err == nil {
+		return nil
 	}
-	if wanted := apiclient.WantedLayout(f.Err, f.Step.Body); p.needsLayout() && wanted != feature.UnknownLayout && wanted != p.server.Layout {
-		p.learn(feature.Knowledge{Layout: wanted})
-		return
-	}
-	p.refusals.add(f)
-}
-
-func (p *pass) retry(err error) *Result {
-	p.pacing.honour(err)
-	return &Result{Faults: []fault.Fault{fault.Failed{Err: err}}, Next: workqueue.Next{Backoff: true}}
+	s.pacing.honour(err, time.Now())
+	result := backOff()
+	result.Faults = []fault.Fault{fault.Failed{Err: err}}
+	return result
 }

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"time"
 
+	"github.com/slicekeeper/slicekeeper/internal/async/chans"
 	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
 )
@@ -33,18 +34,25 @@ type pacing struct {
 
 func (p *pacing) ended(madeWay, failed, newsCutOff bool) {
 	p.madeWay, p.failed = madeWay, failed
-	if p.cutOffs++; !newsCutOff {
+	if newsCutOff {
+		p.cutOffs++
+	} else {
 		p.cutOffs = 0
 	}
+}
+
+// mustMakeWay never gives up a full turn twice in a row, or a stream of bad news would starve other work.
+func (p *pacing) mustMakeWay(turn workqueue.Turn) bool {
+	return turn.Brief || !p.madeWay && chans.Closed(turn.Overtaken)
 }
 
 // grace grows, or ever newer bad news would keep a slow server from storing any.
 func (p *pacing) grace() time.Duration { return firstGrace << min(p.cutOffs, maxGraceDoublings) }
 
 // honour notes a Retry-After.
-func (p *pacing) honour(err error) {
+func (p *pacing) honour(err error, now time.Time) {
 	if pause := apiclient.RetryAfter(err); pause > 0 {
-		p.askedAt, p.pause = time.Now(), pause
+		p.askedAt, p.pause = now, pause
 	}
 }
 

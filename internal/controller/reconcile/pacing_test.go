@@ -3,7 +3,6 @@ package reconcile
 import (
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -11,13 +10,12 @@ import (
 )
 
 func TestOnlyBadNewsCutsRetryAfterShort(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var p pacing
-		p.honour(apierrors.NewTooManyRequests("busy", 60))
-		p.honour(errors.New("another error leaves the pause as it is"))
-		assert.Equal(t, time.Minute, time.Until(p.resumeAt(false)))
-		assert.Equal(t, 3*time.Second, time.Until(p.resumeAt(true)))
-	})
+	var p pacing
+	now := time.Unix(1000, 0)
+	p.honour(apierrors.NewTooManyRequests("busy", 60), now)
+	p.honour(errors.New("another error leaves the pause as it is"), now)
+	assert.Equal(t, time.Minute, p.resumeAt(false).Sub(now))
+	assert.Equal(t, 3*time.Second, p.resumeAt(true).Sub(now))
 }
 
 func TestASlowServerGetsLongerToStoreBadNews(t *testing.T) {

@@ -39,31 +39,41 @@ func (l *lastTarget) follow(in *input.Input, screened filtering.Result, madeWay 
 	}
 }
 
-// remember notes that a goal is stored.
-func (p *pass) remember(g goal) {
-	if p.last = (lastTarget{}); p.input == nil || g.held || len(g.Faults)+len(g.arriving) > 0 {
+// remember notes that the goal for an input is stored.
+func (l *lastTarget) remember(g goal, in *input.Input, s *server) {
+	*l = lastTarget{}
+	if in == nil || g.held || len(g.Faults) > 0 || len(g.arriving) > 0 {
 		return
 	}
 	// Slices that were cut in two for a taint have to be joined when it goes.
-	if p.input.Inventory || len(g.Bodies) == len(p.input.Bodies) {
-		p.last = lastTarget{target: &g.Target, settings: p.input.Settings, connection: p.connection, dropped: p.server.Dropped}
+	if in.Inventory || len(g.Bodies) == len(in.Bodies) {
+		*l = lastTarget{target: &g.Target, settings: in.Settings, connection: s.connection, dropped: s.Dropped}
 	}
 }
 
-// patchedGoal returns the goal if a patch of the last target gives it, and the
-// stored slices are still those of that target.
-func (p *pass) patchedGoal() (g goal, ok bool) {
-	last := p.last.target
-	if last == nil || p.last.connection != p.connection || p.last.dropped != p.server.Dropped ||
-		len(p.turn.Arrivals.From)+len(p.refusals.steps) > 0 || p.alterations.exist() || p.atomic() || p.pacing.failed && len(p.last.changed) > 0 ||
-		!plan.Complete(p.stored.newest) || !slices.EqualFunc(p.stored.newest, last.Bodies, func(s *plan.Slice, b body.Body) bool { return s.Body.Equivalent(b) }) {
+// holds reports whether the target is what is stored, and was made for this server.
+func (l *lastTarget) holds(newest []*plan.Slice, s *server) bool {
+	if l.target == nil || l.connection != s.connection || l.dropped != s.Dropped || !plan.Complete(newest) {
+		return false
+	}
+	return slices.EqualFunc(plan.Bodies(newest), l.target.Bodies, body.Body.Equivalent)
+}
+
+// patchedGoal returns the goal if a patch of the last target gives it.
+func (p *pass) patchedGoal() (goal, bool) {
+	troubled := len(p.refusals.steps) > 0 || p.alterations.exist() || p.pacing.failed && len(p.last.changed) > 0
+	if troubled || len(p.turn.Arrivals.From) > 0 || p.atomic() || !p.last.holds(p.stored.newest, &p.server) {
 		return goal{}, false
 	}
-	if g.Target, ok = target.Patch(*last, p.last.changed, p.server.Dropped); !ok {
+	patched, ok := target.Patch(*p.last.target, p.last.changed, p.server.Dropped)
+	if !ok {
 		return goal{}, false
 	}
-	g.plan, g.patched = p.plan(g.Target, 0), true
-	return g, !slices.ContainsFunc(g.plan.Steps(), func(s plan.Step) bool { return s.Verb != plan.Update || s.Revision != s.Old.Revision || p.setsOwner(s) })
+	writes := p.plan(patched, 0)
+	inPlace := !slices.ContainsFunc(writes.Steps(), func(s plan.Step) bool {
+		return s.Verb != plan.Update || s.Revision != s.Old.Revision
+	})
+	return goal{Target: patched, plan: writes, patched: true}, inPlace && !setsOwner(writes, p.ownerReference())
 }
 
 // patchNews finds the bad news in the plan of a patch, which keeps each device in its place.

@@ -1,6 +1,9 @@
 // Package reconcile makes one pass over one pool. A pass works on a snapshot of
-// what is wanted, and repeats one step until the pool is settled or has to wait:
-// look at the view, work out the target and the plan, and send what is due first.
+// what is wanted, and repeats three things until the pool is settled or has to wait:
+//
+//  1. [pass.assess] works out the goal and the bad news, and sums them up as a [situation].
+//  2. [nextStep], a pure function, chooses what is due first.
+//  3. The [sender] does that, and notes what the replies teach.
 package reconcile
 
 import (
@@ -63,6 +66,9 @@ type Result struct {
 	// Progress and MayHave are for pools that wait for this one's devices.
 	Progress moves.Progress
 	MayHave  func(device string) bool
+
+	// madeWay is set if the pass gave up its turn for other pools.
+	madeWay bool
 }
 
 // Reconciler is what one pass over a pool leaves for the next. All of it can be
@@ -72,6 +78,8 @@ type Reconciler struct {
 	writer *writer.Writer
 	screen filtering.Screen
 
+	server      server
+	recheck     recheck
 	history     history
 	refusals    refusals
 	alterations alterations
@@ -79,12 +87,6 @@ type Reconciler struct {
 	pacing      pacing
 	last        lastTarget
 
-	// connection is that of the server which gave the remembered answers, and
-	// recheckAt is when to ask again about fields that it dropped.
-	connection uint64
-	recheckAt  time.Time
-	// dryRunFailures counts the times in a row that dry runs got no answer.
-	dryRunFailures int
 	// submittedAt is the time of the oldest submission without an answer.
 	submittedAt time.Time
 }
@@ -92,9 +94,12 @@ type Reconciler struct {
 // New returns the reconciler of a pool.
 func New(env *Env, pool string) *Reconciler {
 	return &Reconciler{
-		env: env, writer: writer.NewWriter(env.Env, pool),
+		env:         env,
+		writer:      writer.NewWriter(env.Env, pool),
+		server:      server{shared: env.Server, client: env.Client},
 		alterations: alterations{stripped: target.Stripped{}},
-		refusals:    newRefusals(env.SyncDelay), rivalry: rivalry{damper: damper{limit: env.SyncDelay}},
+		refusals:    newRefusals(env.SyncDelay),
+		rivalry:     rivalry{damper: damper{limit: env.SyncDelay}},
 	}
 }
 
@@ -114,20 +119,42 @@ func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
 	if r.submittedAt.IsZero() {
 		r.submittedAt = turn.SubmittedAt
 	}
-	p := newPass(r, turn)
-	result := p.run(ctx)
+	r.server.advice.unavailable = false // Each pass tries again.
+	s := sender{pass: newPass(r, turn)}
+	result := s.run(ctx)
 	cutOff := errors.Is(context.Cause(ctx), errPreempted) && !result.Final
 	if cutOff {
-		result = p.makeWay()
+		result = *givenWay()
 	}
-	r.pacing.ended(p.madeWay, cutOff || result.Next.Backoff || p.wasRefused, cutOff && p.badNews && !p.advanced)
-	p.complete(&result)
+	failed := cutOff || result.Next.Backoff || s.wasRefused
+	r.pacing.ended(result.madeWay, failed, cutOff && s.badNews && !s.advanced)
 
+	now := time.Now()
+	result.Notice, result.Advanced = s.notice, s.advanced
+	s.complete(&result, now)
 	if result.Final && !r.submittedAt.IsZero() {
 		if result.State.Stored() {
-			result.Latency = new(time.Since(r.submittedAt))
+			result.Latency = new(now.Sub(r.submittedAt))
 		}
 		r.submittedAt = time.Time{}
 	}
 	return result
+}
+
+// reconsider forgets what the server has said if it may have changed its mind.
+func (r *Reconciler) reconsider(now time.Time) {
+	shared, connection := r.env.Server.Knowledge()
+	reconnected := connection != r.server.connection
+	if reconnected || r.refusals.due(now) {
+		r.refusals.retry()
+	}
+	if reconnected || isDue(r.recheck.at, now) {
+		r.recheck = recheck{}
+		r.alterations.forget()
+		hadAltered := r.writer.Answers.Doubt()
+		if hadAltered { // To write that content again is no repair.
+			r.rivalry.achieved = false
+		}
+	}
+	r.server.Knowledge, r.server.connection = r.alterations.over(shared), connection
 }

@@ -67,7 +67,7 @@ func refusedStep(step plan.Step, err error) fault.Refused {
 }
 
 // add records a refused step, and the devices that the server blames for it.
-func (r *refusals) add(f writer.Failure) {
+func (r *refusals) add(f writer.Failure, now time.Time) {
 	step, err := f.Step, f.Err
 	r.steps[refusalKey(step)] = refusal{refusedStep(step, err), f.Inferred}
 	for position, reason := range apiclient.BlamedDevices(err, step.Body) {
@@ -78,11 +78,11 @@ func (r *refusals) add(f writer.Failure) {
 	}
 	r.changes++
 	if r.retryAt.IsZero() {
-		r.retryAt = time.Now().Add(jitter.UpTo(r.firstPause << min(r.rounds, maxRefusalDoublings)))
+		r.retryAt = now.Add(jitter.UpTo(r.firstPause << min(r.rounds, maxRefusalDoublings)))
 		r.rounds++
 	}
 	if f.Inferred { // It may have been bad luck.
-		r.hurry(r.rounds - 1)
+		r.hurry(r.rounds-1, now)
 	}
 }
 
@@ -140,13 +140,14 @@ func (r *refusals) in(p plan.Plan) (faults []fault.Refused) {
 }
 
 // hurry shortens the pause to at most some doublings of what bad news may wait.
-func (r *refusals) hurry(doublings int) {
-	if soon := time.Now().Add(jitter.UpTo(workqueue.UrgentRetry << min(doublings, 10))); r.retryAt.After(soon) {
+func (r *refusals) hurry(doublings int, now time.Time) {
+	soon := now.Add(jitter.UpTo(workqueue.UrgentRetry << min(doublings, 10)))
+	if r.retryAt.After(soon) {
 		r.retryAt = soon
 	}
 }
 
-func (r *refusals) due() bool { return !r.retryAt.IsZero() && !time.Now().Before(r.retryAt) }
+func (r *refusals) due(now time.Time) bool { return isDue(r.retryAt, now) }
 
 // retry forgets what was refused.
 func (r *refusals) retry() {

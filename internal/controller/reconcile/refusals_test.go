@@ -28,7 +28,7 @@ func secondDeviceIsInvalid() error {
 
 func TestARefusalGoesByContent(t *testing.T) {
 	r := newRefusals(time.Minute)
-	r.add(writer.Failure{Step: create(0, "a b"), Err: secondDeviceIsInvalid()})
+	r.add(writer.Failure{Step: create(0, "a b"), Err: secondDeviceIsInvalid()}, time.Now())
 	assert.False(t, r.has(create(0, "a b+")))
 
 	moved := r.in(plan.Plan{Stages: [][]plan.Step{{create(0, "c"), create(1, "a b")}}})
@@ -45,12 +45,12 @@ func TestThePauseAfterARefusalDoublesUntilThePoolIsPublished(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, step := newRefusals(time.Minute), create(0, "a")
 		expectPause := func(longest time.Duration) {
-			r.add(writer.Failure{Step: step, Err: errors.New("no")})
+			r.add(writer.Failure{Step: step, Err: errors.New("no")}, time.Now())
 			time.Sleep(longest/2 - 1)
-			r.add(writer.Failure{Step: create(1, "b"), Err: errors.New("nor this")})
-			assert.False(t, r.due(), "before half of %s", longest)
+			r.add(writer.Failure{Step: create(1, "b"), Err: errors.New("nor this")}, time.Now())
+			assert.False(t, r.due(time.Now()), "before half of %s", longest)
 			time.Sleep(longest/2 + 1)
-			assert.True(t, r.due(), "after %s", longest)
+			assert.True(t, r.due(time.Now()), "after %s", longest)
 			r.retry()
 			assert.False(t, r.has(step))
 		}
@@ -65,9 +65,9 @@ func TestThePauseAfterARefusalDoublesUntilThePoolIsPublished(t *testing.T) {
 func TestBadNewsShortensThePauseAfterARefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRefusals(time.Hour)
-		r.add(writer.Failure{Step: create(0, "a"), Err: errors.New("no")})
-		r.hurry(0)
+		r.add(writer.Failure{Step: create(0, "a"), Err: errors.New("no")}, time.Now())
+		r.hurry(0, time.Now())
 		time.Sleep(3 * time.Second)
-		assert.True(t, r.due())
+		assert.True(t, r.due(time.Now()))
 	})
 }

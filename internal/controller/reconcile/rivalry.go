@@ -45,6 +45,8 @@ type written struct {
 	slices     int
 }
 
+func progress(newest []*plan.Slice) written { return written{newest[0].Generation, len(newest)} }
+
 // settle notes that the pool is as intended.
 func (r *rivalry) settle(achieved intent, generation int64) {
 	r.intent, r.achieved, r.generation = achieved, true, generation
@@ -56,14 +58,24 @@ func (r *rivalry) overtaken(newest []*plan.Slice) bool {
 
 // finishedBy returns until when another writer may go on with its generation.
 // Two that interrupt each other's never finish one.
-func (r *rivalry) finishedBy(newest []*plan.Slice) time.Time {
+func (r *rivalry) finishedBy(newest []*plan.Slice, now time.Time) time.Time {
 	if !r.overtaken(newest) || plan.Complete(newest) {
 		return time.Time{}
 	}
-	if now := (written{newest[0].Generation, len(newest)}); now != r.theirs {
-		r.theirs, r.theirsSince = now, time.Now()
+	return r.pausedSince(newest, now).Add(min(patience, r.damper.limit))
+}
+
+// await notes that we wait for that writer.
+func (r *rivalry) await(newest []*plan.Slice, now time.Time) {
+	r.theirsSince = r.pausedSince(newest, now)
+	r.theirs = progress(newest)
+}
+
+func (r *rivalry) pausedSince(newest []*plan.Slice, now time.Time) time.Time {
+	if progress(newest) == r.theirs {
+		return r.theirsSince
 	}
-	return r.theirsSince.Add(min(patience, r.damper.limit))
+	return now
 }
 
 // isRepair reports whether someone else has made the work that is due.

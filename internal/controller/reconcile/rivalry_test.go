@@ -3,7 +3,6 @@ package reconcile
 import (
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -34,15 +33,16 @@ func TestWorkIsARepairOnlyIfNothingChangedOnOurSide(t *testing.T) {
 }
 
 func TestAnotherWriterMayFinishWhileItMakesProgress(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := rivalry{generation: 1, damper: damper{limit: time.Minute}}
-		assert.Zero(t, r.finishedBy(generation(1, "a|-|-")), "ours")
-		assert.Equal(t, patience, time.Until(r.finishedBy(generation(2, "a|-|-"))))
-		time.Sleep(patience)
-		assert.Zero(t, time.Until(r.finishedBy(generation(2, "a|-|-"))), "stalled")
-		assert.Equal(t, patience, time.Until(r.finishedBy(generation(2, "a|b|-"))))
-		assert.Zero(t, r.finishedBy(generation(2, "a|b|c")), "finished")
-	})
+	r := rivalry{generation: 1, damper: damper{limit: time.Minute}}
+	now := time.Unix(1000, 0)
+	assert.Zero(t, r.finishedBy(generation(1, "a|-|-"), now), "ours")
+	assert.Equal(t, now.Add(patience), r.finishedBy(generation(2, "a|-|-"), now))
+
+	r.await(generation(2, "a|-|-"), now)
+	now = now.Add(patience)
+	assert.Equal(t, now, r.finishedBy(generation(2, "a|-|-"), now), "stalled")
+	assert.Equal(t, now.Add(patience), r.finishedBy(generation(2, "a|b|-"), now))
+	assert.Zero(t, r.finishedBy(generation(2, "a|b|c"), now), "finished")
 }
 
 func TestRepairsThatDoNotLastSlowDown(t *testing.T) {
@@ -61,19 +61,14 @@ func TestRepairsThatDoNotLastSlowDown(t *testing.T) {
 		"late creates":                   {each(plan.Delete), []time.Duration{0, 0, 0, 0, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				d := damper{limit: 48 * time.Second}
-				for i, fixes := range test.repairs {
-					at, rival := d.due(fixes)
-					assert.Equal(t, test.seconds[i]*time.Second, max(0, time.Until(at)), "repair %d", i)
-					assert.Equal(t, test.seconds[i] > 0, rival, "repair %d", i)
-					time.Sleep(time.Until(at))
-					d.repaired(fixes)
-				}
-				time.Sleep(3 * d.limit)
-				_, rival := d.due(test.repairs[0])
-				assert.False(t, rival, "a repair that has lasted clears the suspicion")
-			})
+			d, now := damper{limit: 48 * time.Second}, time.Unix(1000, 0)
+			for i, fixes := range test.repairs {
+				pause := max(0, d.due(fixes).Sub(now))
+				assert.Equal(t, test.seconds[i]*time.Second, pause, "repair %d", i)
+				now = now.Add(pause)
+				assert.Equal(t, pause > 0, d.repaired(fixes, now), "repair %d", i)
+			}
+			assert.False(t, d.repaired(test.repairs[0], now.Add(3*d.limit)), "a repair that has lasted clears the suspicion")
 		})
 	}
 }
