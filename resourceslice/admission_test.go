@@ -77,6 +77,17 @@ func TestBadNewsThatCannotBeStoredCostsNoOtherDevice(t *testing.T) {
 	}
 }
 
+func TestAnInvalidPoolNamesTheDevicesThatAreStillOffered(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(sketch("a b"))
+		w.failSlicesWith("b", errPolicy)
+		require.Error(w, c.UpdatePool("p", sketch("a! b b")))
+		w.pass(time.Minute)
+		assert.ErrorAs(w, c.Status().Pools["p"].Err, new(*resourceslice.InvalidError))
+		assert.ErrorAs(w, c.Status().Pools["p"].Err, new(*resourceslice.StillOfferedError))
+	})
+}
+
 func TestAPartitionThatIsNotStoredCostsNoOther(t *testing.T) {
 	for cause, err := range map[string]error{"a policy": errPolicy, "a webhook that is down": apierrors.NewInternalError(errBroken)} {
 		t.Run(cause, func(t *testing.T) {
@@ -141,6 +152,31 @@ func TestContentThatADryRunWasRefusedForSpoilsNoPool(t *testing.T) {
 		require.NoError(w, c.UpdatePool("p", sketch("a|b|c")))
 		assert.ErrorAs(w, c.Wait(w.Context()), new(*resourceslice.RefusedError))
 		w.pass(time.Hour)
+	})
+}
+
+func TestADryRunThatIsRefusedForOneDeviceOffersNoUnsafeOne(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.become("1.35", nil)
+		c := w.publish(sketch("a"))
+		w.failSlicesWith("sick", errPolicy)
+		w.Observe(func(_ watch.EventType, slice *resourceapi.ResourceSlice) {
+			assert.NotContains(w, fixture.Names(slice.Spec.Devices), "ill")
+		})
+		require.NoError(w, c.UpdatePool("p", sketch("a sick!|b ill!")))
+		w.pass(time.Hour)
+		assert.Equal(w, []string{"a", "b"}, w.offered("p"))
+	})
+}
+
+func TestGatesThatAreFoundOffTogetherAreNotTakenForAdmission(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.become("1.35", nil)
+		c := w.publish(sketch("a"))
+		require.NoError(w, c.UpdatePool("p", sketch("S|whole:SS left:S sick!")))
+		w.pass(time.Minute)
+		assert.ErrorContains(w, c.Status().Pools["p"].Err, "DRADeviceTaints")
+		assert.NotErrorAs(w, c.Status().Pools["p"].Err, new(*resourceslice.RefusedError))
 	})
 }
 

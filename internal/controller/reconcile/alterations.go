@@ -19,9 +19,9 @@ type alterations struct {
 	stripped target.Stripped
 
 	// suspected holds the gates that have yet to be tried with a canary, and
-	// evidence the content that lost their fields.
+	// evidence the content that lost the fields of each.
 	suspected feature.Set
-	evidence  body.Body
+	evidence  map[feature.Set]body.Body
 	// presumable holds those of them that count as off in this pool if the server
 	// takes no canary, and presumed the ones that do count so.
 	presumable, presumed feature.Set
@@ -52,6 +52,7 @@ func (a *alterations) noteReply(s *server, reply writer.Success, answers writer.
 	// Taints need no presumption: a sick device is withheld by itself.
 	a.hear(s, reply.Answers(), sent, ^feature.Taints)
 	if answers.Altered(sent) != nil && a.stripped.Note(sent, reply.Stored) {
+		a.stripped.Explain(s.Off())
 		a.changes++
 	}
 }
@@ -63,23 +64,23 @@ func (a *alterations) hear(s *server, answers feature.Knowledge, content body.Bo
 	answers.Current &^= lost
 	s.learn(answers)
 
-	unexplained := lost &^ s.Off()
-	if unexplained != 0 && a.suspected == 0 {
-		a.suspected, a.evidence, a.presumable = unexplained, content, unexplained&presumable
+	unexplained := lost &^ s.Off() &^ a.suspected
+	for gate := range unexplained.All() {
+		if a.evidence == nil {
+			a.evidence = map[feature.Set]body.Body{}
+		}
+		a.evidence[gate] = content
+		a.suspected |= gate
+		a.presumable |= gate & presumable
 		a.changes++
 	}
 }
 
 // verify sends a canary for each suspected gate. It returns an error if that has to be tried again later.
 func (a *alterations) verify(ctx context.Context, s *server, render renderFunc) error {
-	renderCanary := func(b body.Body) *resourceapi.ResourceSlice {
-		slice := render(b)
-		slice.Spec.Pool.Name = "slicekeeper-probe"
-		return slice
-	}
 	for gate := range a.suspected.All() {
 		if !s.Off().Has(gate) {
-			answers, err := s.client.ProbeGates(ctx, apiclient.Canary(gate, a.evidence), renderCanary)
+			answers, err := sendCanary(ctx, s.client, gate, a.evidence[gate], render)
 			switch {
 			case err == nil:
 				s.learn(answers)
@@ -93,6 +94,15 @@ func (a *alterations) verify(ctx context.Context, s *server, render renderFunc) 
 		a.suspected &^= gate
 		a.stripped.Explain(gate & s.Off())
 	}
-	a.evidence = body.Body{}
+	a.evidence, a.presumable = nil, 0
 	return nil
+}
+
+// sendCanary asks about a gate by a dry run of neutral content that uses it as some other content does.
+func sendCanary(ctx context.Context, client *apiclient.Client, gate feature.Set, like body.Body, render renderFunc) (feature.Knowledge, error) {
+	return client.ProbeGates(ctx, apiclient.Canary(gate, like), func(b body.Body) *resourceapi.ResourceSlice {
+		slice := render(b)
+		slice.Spec.Pool.Name = "slicekeeper-probe"
+		return slice
+	})
 }

@@ -54,7 +54,7 @@ func (s *sender) ask(ctx context.Context, question action, a agenda) *Result {
 // to write anyway, and that offers nothing.
 func (s *sender) probeGates(ctx context.Context, writes plan.Plan, probes []plan.Step) *Result {
 	if len(s.stored.own) > 0 || s.refusals.suspect >= 0 {
-		return s.dryRun(ctx, probes)
+		return s.sendProbes(ctx, probes)
 	}
 	var asked feature.Set
 	for _, probe := range probes {
@@ -65,7 +65,26 @@ func (s *sender) probeGates(ctx context.Context, writes plan.Plan, probes []plan
 			return s.send(ctx, s.batch(s.ownerReference(), []plan.Step{step}))
 		}
 	}
-	return s.dryRun(ctx, probes)
+	return s.sendProbes(ctx, probes)
+}
+
+// sendProbes asks with canaries if the probes are refused. A policy may object to
+// just one of their devices, and without an answer unsafe ones would be written.
+func (s *sender) sendProbes(ctx context.Context, probes []plan.Step) *Result {
+	result := s.dryRun(ctx, probes)
+	if result != nil || !s.server.advice.unavailable {
+		return result
+	}
+	for _, probe := range probes {
+		for gate := range (probe.Body.Features() & s.server.unknown()).All() {
+			answers, err := sendCanary(ctx, s.server.client, gate, probe.Body, s.renderProbe)
+			if err != nil {
+				return nil
+			}
+			s.server.learn(answers)
+		}
+	}
+	return nil
 }
 
 // confirmGates asks about gates in doubt. Without an answer the pool goes on as if

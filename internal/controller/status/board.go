@@ -174,6 +174,9 @@ func (b *Board) Record(name string, o Outcome, problems []Problem) (before, afte
 	}
 	if current := o.Revision == p.Revision; p.Invalid == nil && (o.Final && current || err != nil && (current || !o.Final)) {
 		p.err = err
+	} else if p.Invalid != nil && current && err != nil { // Its bad news can fail as well.
+		others := slices.DeleteFunc(slices.Clone(problems), func(other Problem) bool { return other.Kind == p.Invalid.Kind })
+		p.err = Join(append(others, *p.Invalid))
 	}
 	if o.State == Published && o.Revision < p.Revision {
 		p.since = time.Now() // Busy, but not falling behind.
