@@ -54,6 +54,15 @@ func TestACounterThatDipsLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAPartitionThatWasNeverStoredKeepsNoOtherOut(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.become("1.35", nil)
+		c := w.start(resourceslice.Options{Resources: fixture.Only("p", sketch("S|whole:SS! left:S"))})
+		require.NoError(w, c.UpdatePool("p", sized("S|whole:SS! left:S", 1)))
+		assert.Equal(w, []string{"left"}, w.offered("p"))
+	})
+}
+
 func TestOnlyCounterSetsWhoseOverlappingPartitionsWereOnOfferAreLost(t *testing.T) {
 	const before = "S T|whole:SS left:S a:T b:T"
 	const after = "S T U|whole:SS left:S a:T b:T new:UU half:U"

@@ -78,6 +78,9 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	if t.Bodies, err = arrange(r, s, left.devices); err != nil {
 		return Target{}, fault.Refused{Slice: -1, Err: err}
 	}
+	if len(t.Reserved) > 0 { // One that has not been seen published competes for its share anew each time.
+		t.Reserved = t.Reserved.Intersection(body.Names(slices.Concat(s.Stored, s.Usable)).Union(r.Reserved))
+	}
 	return t, nil
 }
 
