@@ -148,3 +148,11 @@ func (s *story) togglePool() {
 		s.submitf("pool %s is removed: %t", name, p.removed)
 	}
 }
+
+// resize has a card report one unit less than it has, or all of them again.
+func (s *story) resize() {
+	name, p := s.anyPool()
+	card := pick(s.rand, cardNames...)
+	p.sizes[card] = 2*cardSize - 1 - p.sizes[card]
+	s.submitf("%s in pool %s reports %d units", card, name, p.sizes[card])
+}

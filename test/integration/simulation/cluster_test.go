@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -79,4 +80,8 @@ func (c cluster) Admit(slice, old *resourceapi.ResourceSlice) error {
 // Selector implements memserver.Rules.
 func (c cluster) Selector(fieldSelector, labelSelector string) (func(*resourceapi.ResourceSlice) bool, error) {
 	return c.rules().Selector(fieldSelector, labelSelector)
+}
+
+func enabledGates(r release.Release) []string {
+	return slices.DeleteFunc(r.Gates(), func(gate string) bool { return !r.Enabled(gate) })
 }

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -30,6 +31,16 @@ func (p *pool) present() []device {
 // valid reports whether the library's own checks accept the pool.
 func (p *pool) valid() bool {
 	return p.inventory && p.skipInvalid || !slices.ContainsFunc(p.present(), func(d device) bool { return d.defect.local() })
+}
+
+// linked returns the partitions that share counters with a device, directly or
+// not. Those that the driver has left out may still be published.
+func (p *pool) linked(d device) []device {
+	cards := slices.Collect(maps.Keys(d.units))
+	if len(cards) > 0 && slices.ContainsFunc(p.devices, func(other device) bool { return len(other.units) > 1 }) {
+		cards = cardNames
+	}
+	return slices.DeleteFunc(slices.Clone(p.devices), func(other device) bool { return other.name == d.name || !other.drawsOn(cards...) })
 }
 
 func (p *pool) counterSets() []resourceapi.CounterSet {

@@ -42,7 +42,10 @@ func (s *story) changeLossRate() {
 }
 
 func (s *story) changePolicy(change func(*policy)) {
-	s.network.change(func(c *conditions) { change(&c.policy) })
+	s.network.change(func(c *conditions) {
+		change(&c.policy)
+		c.policySince = time.Now()
+	})
 	s.trace.logf("admission is now %+v", s.network.current().policy)
 	s.witness.told()
 }
@@ -50,6 +53,33 @@ func (s *story) changePolicy(change func(*policy)) {
 func (s *story) ban() {
 	id, _ := s.anyDevice()
 	s.changePolicy(func(p *policy) { p.banned = pick(s.rand, id.device, "") })
+}
+
+func (s *story) breakWebhook() {
+	id, _ := s.anyDevice()
+	s.changePolicy(func(p *policy) { p.unreachable = pick(s.rand, id.device, "") })
+}
+
+func (s *story) stripCounters() {
+	id, _ := s.anyDevice()
+	s.changePolicy(func(p *policy) { p.uncharged = pick(s.rand, id.device, "") })
+}
+
+func (s *story) togglePolicy() {
+	s.changePolicy(func(p *policy) {
+		setting := pick(s.rand, &p.refusesDryRuns, &p.refusesTaints, &p.labels, &p.stripsTaint)
+		*setting = !*setting
+	})
+}
+
+// flipGate restarts the API server and the scheduler with another setting.
+func (s *story) flipGate() {
+	gate := pick(s.rand, gates...)
+	s.cluster = s.cluster.with(gate, !s.cluster.Enabled(gate))
+	s.trace.logf("the cluster is now %s", s.cluster)
+	s.server.SetRules(s.cluster)
+	s.witness.told()
+	s.server.BreakWatches()
 }
 
 func (s *story) breakWatch() {

@@ -140,3 +140,24 @@ func clash(devices []device, sizes map[string]int64) string {
 	}
 	return ""
 }
+
+// overbooked returns the cards on which devices of one pool clash.
+func overbooked(devices []device, sizes map[string]int64) (cards []string) {
+	for _, card := range cardNames {
+		var shares []device
+		for _, d := range devices {
+			if amount := d.units[card]; amount > 0 {
+				shares = append(shares, device{units: map[string]int64{card: amount}, group: d.group})
+			}
+		}
+		if clash(shares, sizes) != "" {
+			cards = append(cards, card)
+		}
+	}
+	return cards
+}
+
+// drawsOn reports whether the device is a partition of any of the cards.
+func (d device) drawsOn(cards ...string) bool {
+	return slices.ContainsFunc(cards, func(card string) bool { return d.units[card] > 0 })
+}

@@ -33,6 +33,8 @@ type judge struct {
 	inUse map[string][]string
 	// unwantedSince holds the devices that must go off offer.
 	unwantedSince map[id]time.Time
+	// pinned holds those of them that admission keeps on offer.
+	pinned sets.Set[id]
 }
 
 func newJudge(s *story) *judge {
@@ -73,6 +75,22 @@ func (j *judge) told() {
 			j.unwantedSince[id] = time.Now()
 		}
 	}
+	j.notePinned()
+}
+
+// notePinned starts the deadline anew for bad news that cannot be stored without
+// losing unrelated devices, up to the moment when it can.
+func (j *judge) notePinned() {
+	policy, before := j.network.current().policy, j.pinned
+	j.pinned = sets.New[id]()
+	for id := range j.unwantedSince {
+		if d := j.known[id]; policy.banned != "" && policy.pins(j.pool(id.pool), append(j.driver.pools[id.pool].linked(d), d)...) {
+			j.pinned.Insert(id)
+		}
+		if j.pinned.Has(id) || before.Has(id) {
+			j.unwantedSince[id] = time.Now()
+		}
+	}
 }
 
 // forgetOldInputs ends the excuses that they gave.
@@ -84,14 +102,7 @@ func (j *judge) forgetOldInputs() {
 	}
 }
 
-func (j *judge) pool(name string) (pool poolcheck.Pool) {
-	for _, sliceName := range slices.Sorted(maps.Keys(j.slices)) {
-		if slice := j.slices[sliceName]; slice.Spec.Pool.Name == name {
-			pool = append(pool, slice)
-		}
-	}
-	return pool
-}
+func (j *judge) pool(name string) poolcheck.Pool { return poolIn(j.slices, name) }
 
 // stored implements witness. It judges the state after one write.
 func (j *judge) stored(event watch.EventType, slice *resourceapi.ResourceSlice) {
@@ -164,6 +175,7 @@ func (j *judge) checkGrant(pool, granted string) {
 
 // checkOffers looks for hardware that is on offer twice, or for too long.
 func (j *judge) checkOffers() {
+	j.notePinned()
 	offered := map[string]id{}
 	for _, pool := range poolNames {
 		for _, name := range onOffer(j.pool(pool)) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
@@ -25,6 +26,8 @@ var (
 func TestMain(m *testing.M) {
 	workqueue.Stagger = time.Nanosecond
 	klog.SetLogger(logr.Discard())
+	// These pause by a time that they keep across stories, each of which has its own clock.
+	utilruntime.ErrorHandlers = nil
 	os.Exit(m.Run())
 }
 

@@ -37,6 +37,8 @@ const (
 // conditions is what a request meets.
 type conditions struct {
 	policy policy
+	// policySince is when that last changed.
+	policySince time.Time
 	// lossRate is the share of writes and dry runs that meet a fault of their own.
 	lossRate float64
 	// outage fails all requests until outageEnd.
@@ -45,6 +47,11 @@ type conditions struct {
 	// instance counts the driver's starts. Each has its own limiter, or none.
 	instance int
 	limiter  *limiter
+}
+
+// unforeseeable reports whether no dry run can have warned of what admission does now.
+func (c conditions) unforeseeable() bool {
+	return c.policy.refusesDryRuns || time.Since(c.policySince) < deadline
 }
 
 // network stands between a publisher and the server, and delays and fails requests.

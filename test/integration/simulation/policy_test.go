@@ -19,6 +19,8 @@ type policy struct {
 	banned string
 	// unreachable names a device whose slices go to a webhook that is down.
 	unreachable string
+	// uncharged names a partition that loses its counters.
+	uncharged string
 
 	refusesDryRuns, refusesTaints bool
 	// labels adds an attribute to each device, and stripsTaint removes sickTaint.
@@ -52,9 +54,28 @@ func (p policy) admit(r memserver.Request) error {
 	return nil
 }
 
+// objectsTo reports whether a slice with the device cannot be written.
+func (p policy) objectsTo(device resourceapi.Device) bool {
+	return device.Name == p.banned || device.Name == p.unreachable || p.refusesTaints && hasTaints(device)
+}
+
+// pins reports whether a stored slice with one of some devices cannot be written again.
+func (p policy) pins(stored []*resourceapi.ResourceSlice, devices ...device) bool {
+	return slices.ContainsFunc(stored, func(slice *resourceapi.ResourceSlice) bool {
+		return holdsAny(slice, devices) && slices.ContainsFunc(slice.Spec.Devices, p.objectsTo)
+	})
+}
+
+func holdsAny(slice *resourceapi.ResourceSlice, devices []device) bool {
+	return slices.ContainsFunc(devices, func(d device) bool { return slices.ContainsFunc(slice.Spec.Devices, named(d.name)) })
+}
+
 func (p policy) alter(device *resourceapi.Device) {
-	if p.labels {
+	if p.labels && device.Attributes != nil {
 		device.Attributes["site"] = resourceapi.DeviceAttribute{StringValue: new("here")}
+	}
+	if device.Name == p.uncharged {
+		device.ConsumesCounters = nil
 	}
 	if p.stripsTaint {
 		device.Taints = slices.DeleteFunc(device.Taints, func(taint resourceapi.DeviceTaint) bool { return taint.Key == sickTaint.Key })

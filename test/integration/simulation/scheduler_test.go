@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -81,4 +82,14 @@ func allocate(r *rand.Rand, pool poolcheck.Pool, inUse []string) (string, error)
 		return "", err
 	}
 	return results[0].Devices.Results[0].Device, nil
+}
+
+// poolIn returns the stored slices of one pool, in name order.
+func poolIn(stored map[string]*resourceapi.ResourceSlice, name string) (pool poolcheck.Pool) {
+	for _, sliceName := range slices.Sorted(maps.Keys(stored)) {
+		if slice := stored[sliceName]; slice.Spec.Pool.Name == name {
+			pool = append(pool, slice)
+		}
+	}
+	return pool
 }

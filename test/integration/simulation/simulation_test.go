@@ -65,7 +65,8 @@ func simulate(t *testing.T, seed uint64) (j *judge) {
 // converge ends all faults and defects, and expects the last input to be stored for good.
 func (j *judge) converge() {
 	j.trace.logf("faults end")
-	j.network.change(func(c *conditions) { c.lossRate, c.policy = 0, policy{} })
+	j.network.change(func(c *conditions) { c.lossRate = 0 })
+	j.changePolicy(func(p *policy) { *p = policy{} })
 	j.pass(2 * deadline)
 	j.mend()
 	j.submitf("all defects are mended")

@@ -85,6 +85,9 @@ func describe(r memserver.Request) string {
 // summary marks a device with "!" for each taint, and with "*" if it consumes counters.
 func summary(slice *resourceapi.ResourceSlice) string {
 	text := fmt.Sprintf("%s generation %d of %d slices:", shortName(slice.Name), slice.Spec.Pool.Generation, slice.Spec.Pool.ResourceSliceCount)
+	if slice.Annotations["slicekeeper/counters-lost"] != "" {
+		text += " (lost " + slice.Annotations["slicekeeper/counters-lost"] + ")"
+	}
 	for _, set := range slice.Spec.SharedCounters {
 		text += " [" + set.Name + "]"
 	}

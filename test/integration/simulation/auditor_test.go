@@ -1,0 +1,116 @@
+package simulation
+
+import (
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/slicekeeper/slicekeeper/resourceslice"
+)
+
+// auditor judges the offer at each settle point.
+type auditor struct {
+	*meter
+	holds map[string]*hold
+}
+
+func newAuditor(s *story) *auditor {
+	a := &auditor{meter: newMeter(s), holds: map[string]*hold{}}
+	for _, name := range poolNames {
+		a.holds[name] = newHold()
+	}
+	return a
+}
+
+// told implements witness.
+func (a *auditor) told() {
+	a.meter.told()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, name := range poolNames {
+		a.holds[name].note(a.facts(name))
+	}
+}
+
+// stored implements witness. Slices are also gone once a newer generation hides
+// them, but only a publisher that had no warning may let that happen.
+func (a *auditor) stored(event watch.EventType, slice *resourceapi.ResourceSlice) {
+	a.mu.Lock()
+	before, hold := a.pool(slice.Spec.Pool.Name), a.holds[slice.Spec.Pool.Name]
+	switch {
+	case event == watch.Deleted:
+		hold.noteGone(slice)
+	case slice.Spec.Pool.Generation > before.Generation() && a.network.current().unforeseeable():
+		hold.noteGone(before.Newest()...)
+	}
+	a.mu.Unlock()
+	a.meter.stored(event, slice)
+}
+
+func (a *auditor) facts(pool string) facts {
+	return facts{auditor: a, name: pool, pool: a.driver.pools[pool], conditions: a.network.current()}
+}
+
+// check expects all that is healthy to be on offer and nothing else, or an excuse.
+func (a *auditor) check(twin offer) {
+	for _, name := range poolNames {
+		status := a.publisher.status(name)
+		a.mu.Lock()
+		f := a.facts(name)
+		a.holds[name].note(f)
+		a.checkMissing(f, status, twin[name])
+		a.checkHarmful(f, status)
+		if !f.obstructed() {
+			a.holds[name] = newHold()
+		}
+		a.mu.Unlock()
+	}
+}
+
+func (a *auditor) checkMissing(f facts, status resourceslice.PoolStatus, twin sets.Set[string]) {
+	for _, d := range f.present() {
+		id := id{f.name, d.name}
+		tooLarge := clash([]device{d}, f.sizes) != ""
+		if a.offer[f.name].Has(d.name) || !a.wanted.Has(id) && !a.ruledOut.Has(id) || tooLarge {
+			continue
+		}
+		if !slices.ContainsFunc(excuses, func(e excuse) bool { return e.named(status, d.name) && e.holds(f, d) }) {
+			a.trace.failf("%s is healthy and not on offer (upstream offers it: %t); the status is %+v", id, twin.Has(d.name), status)
+		}
+	}
+}
+
+// checkHarmful looks for devices that had to go, and for partitions that overlap.
+func (a *auditor) checkHarmful(f facts, status resourceslice.PoolStatus) {
+	for _, name := range sets.List(a.offer[f.name]) {
+		if id := (id{f.name, name}); !a.wanted.Has(id) && !f.cannotGo(name, status) && !f.taintIgnored(name) {
+			a.trace.failf("%s had to go and is on offer; the status is %+v", id, status)
+		}
+	}
+	inUse := a.fill(f.name, nil)
+	stuck := func(d device) bool { return f.cannotGo(d.name, status) }
+	if problem := clash(slices.DeleteFunc(inUse, stuck), fullSizes()); problem != "" {
+		a.trace.failf("pods can overcommit pool %s: %s; the status is %+v", f.name, problem, status)
+	}
+}
+
+// compareWithFresh expects the past to have left no trace, except on a card
+// without counters, where a pod may still have what was on offer.
+func (a *auditor) compareWithFresh(fresh offer) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, name := range poolNames {
+		f := a.facts(name)
+		var contested []string
+		if !a.cluster.Enabled(countersGate) {
+			contested = overbooked(f.those(func(d device) bool { return f.wasOffered(d) || fresh[name].Has(d.name) }), f.sizes)
+		}
+		for _, device := range sets.List(a.offer[name].SymmetricDifference(fresh[name])) {
+			if id := (id{name, device}); !a.known[id].drawsOn(contested...) {
+				a.trace.failf("%s is on offer: %t, unlike on a fresh cluster; the status is %+v", id, !fresh[name].Has(device), a.publisher.status(name))
+			}
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package simulation
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/slicekeeper/slicekeeper/resourceslice"
+	poolcheck "github.com/slicekeeper/slicekeeper/test/integration/judge"
+)
+
+// facts is what is true of one pool now, whatever its publisher says.
+type facts struct {
+	*auditor
+	*pool
+	name       string
+	conditions conditions
+}
+
+// those returns the driver's devices that match.
+func (f facts) those(match func(device) bool) []device {
+	return slices.DeleteFunc(f.present(), func(d device) bool { return !match(d) })
+}
+
+// everKnown returns each device that the pool has had, under each of its names.
+func (f facts) everKnown() (devices []device) {
+	for id, d := range f.known {
+		if id.pool == f.name {
+			devices = append(devices, d)
+		}
+	}
+	return devices
+}
+
+func (f facts) storedSlices() poolcheck.Pool { return poolIn(f.meter.slices, f.name) }
+
+func (f facts) wasOffered(d device) bool { return f.mayBeInUse.Has(id{f.name, d.name}) }
+
+// bad reports whether a device has to be kept off offer for its own sake.
+func (f facts) bad(d device) bool { return !f.wanted.Has(id{f.name, d.name}) || d.defect != "" }
+
+func (f facts) skipsInvalid() bool { return f.inventory && f.skipInvalid }
+
+// refuses reports whether admission keeps a device from being written as it has to be.
+func (f facts) refuses(d device) bool {
+	p := f.conditions.policy
+	return d.name == p.banned || d.name == p.unreachable || p.refusesTaints && (f.bad(d) || f.unsafe(d))
+}
+
+// obstructed reports whether the input is invalid or refused, or is an atomic
+// update with a device that has yet to leave another pool.
+func (f facts) obstructed() bool {
+	atomic := f.generation > f.storedSlices().Generation()
+	return !f.valid() || slices.ContainsFunc(f.present(), func(d device) bool {
+		return f.refuses(d) || d.defect == poison || d.defect == refused && !f.skipsInvalid() || atomic && f.inOtherPool(d)
+	})
+}
+
+// unsafe reports whether a gate is off without which a partition could be allocated wrongly.
+func (f facts) unsafe(d device) bool { return f.needsCounters(d) || f.needsGroups(d) }
+
+// needsCounters reports whether a partition overlaps ones that may be in use. No
+// new instance can tell whether one that is held back was on offer before.
+func (f facts) needsCounters(d device) bool {
+	rivals := f.those(func(other device) bool { return other.name == d.name || f.wasOffered(other) || f.bad(other) })
+	return !f.cluster.Enabled(countersGate) && d.drawsOn(overbooked(rivals, f.sizes)...)
+}
+
+func (f facts) needsGroups(d device) bool {
+	unlimited := map[string]int64{"card-0": math.MaxInt64, "card-1": math.MaxInt64}
+	return !f.cluster.Enabled(groupsGate) && d.drawsOn(overbooked(f.present(), unlimited)...)
+}
+
+// admissionBlocks reports whether some stored slice cannot be written again.
+func (f facts) admissionBlocks() bool {
+	return slices.ContainsFunc(f.storedSlices().Devices(), f.conditions.policy.objectsTo)
+}
+
+// cannotGo reports whether a device stays on offer because others would have to
+// go with it, and the status says so.
+func (f facts) cannotGo(name string, status resourceslice.PoolStatus) bool {
+	d := f.known[id{f.name, name}]
+	return f.conditions.policy.pins(f.storedSlices(), append(f.linked(d), d)...) && saysStillOffered(status, name)
+}
+
+func saysStillOffered(status resourceslice.PoolStatus, device string) bool {
+	err, ok := errors.AsType[*resourceslice.StillOfferedError](status.Err)
+	return ok && slices.Contains(err.Devices, device)
+}
+
+// taintIgnored reports whether a stored taint has lost its effect, and the dry run
+// that would tell so is refused.
+func (f facts) taintIgnored(name string) bool {
+	tainted := slices.ContainsFunc(f.storedSlices().Devices(), func(d resourceapi.Device) bool { return d.Name == name && hasTaints(d) })
+	return tainted && !f.cluster.Enabled(taintsGate) && (f.conditions.policy.refusesDryRuns || f.admissionBlocks())
+}

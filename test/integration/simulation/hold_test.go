@@ -1,0 +1,55 @@
+package simulation
+
+import (
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// hold follows which devices a pool may lack while its input is invalid or refused.
+// Such a pool gains no device and has no taint lifted.
+type hold struct {
+	begun bool
+	// offered and instance are from when it began. That instance knows the last good content.
+	offered  sets.Set[string]
+	instance int
+	// forfeited holds the devices that have had a reason to be off offer, or whose
+	// slice cannot be made again.
+	forfeited sets.Set[string]
+	gone      []*resourceapi.ResourceSlice
+}
+
+func newHold() *hold { return &hold{forfeited: sets.New[string]()} }
+
+func (h *hold) noteGone(gone ...*resourceapi.ResourceSlice) { h.gone = append(h.gone, gone...) }
+
+func (h *hold) excuses(device string) bool {
+	return h.begun && (!h.offered.Has(device) || h.forfeited.Has(device))
+}
+
+// note follows each change to the driver or the cluster.
+func (h *hold) note(f facts) {
+	begins := f.obstructed() && !h.begun
+	if h.begun = f.obstructed(); begins {
+		h.instance, h.offered, h.gone = f.conditions.instance, f.offer[f.name], nil
+	}
+	// What a write that is still on its way takes off offer counts too.
+	for _, d := range f.everKnown() {
+		excused := slices.ContainsFunc(deviceExcuses, func(e excuse) bool { return e.holds(f, d) })
+		if excused || !f.wanted.Has(id{f.name, d.name}) || h.begun && h.lostWithSlice(f, d) {
+			h.forfeited.Insert(d.name)
+		}
+	}
+}
+
+// lostWithSlice reports whether a slice that a device needs is gone, and is either
+// refused or unknown to the instance that runs now.
+func (h *hold) lostWithSlice(f facts, d device) bool {
+	restarted := f.conditions.instance != h.instance
+	return slices.ContainsFunc(h.gone, func(slice *resourceapi.ResourceSlice) bool {
+		needed := holdsAny(slice, append(f.linked(d), d))
+		// A new instance cannot know which partitions such a slice had.
+		return restarted && (needed || len(d.units) > 0) || needed && slices.ContainsFunc(slice.Spec.Devices, f.conditions.policy.objectsTo)
+	})
+}

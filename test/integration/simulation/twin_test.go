@@ -1,0 +1,118 @@
+package simulation
+
+import (
+	"flag"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+var wantedTwins = flag.Int64("twins", 100, "how many stories TestTwin plays with both publishers")
+
+// settleTime is longer than the longest backoff of either publisher.
+const settleTime = 20 * time.Minute
+
+// twinActions adds what may cost a publisher healthy devices for good.
+var twinActions = slices.Concat(actions, []action{
+	(*story).resize, (*story).resize, (*story).flipGate, (*story).flipGate,
+	(*story).breakWebhook, (*story).togglePolicy, (*story).togglePolicy,
+})
+
+// TestTwin plays each story with the library and with upstream's controller.
+func TestTwin(t *testing.T) {
+	var mu sync.Mutex
+	var ours, theirs figures
+	stories := forEachSeed(func(played int64) bool { return played < *wantedTwins }, func(seed uint64) bool {
+		twin := measure(t, seed, newUpstream)
+		a := audit(t, seed, newLibrary, twin.offers)
+		mu.Lock()
+		defer mu.Unlock()
+		ours.add(a.total, 1)
+		theirs.add(twin.total, 1)
+		return assert.Empty(t, a.trace.violation, "seed %d\n%s", seed, a.trace)
+	})
+	t.Logf("%d stories from seed %d\nslicekeeper %s\nupstream    %s", stories, *firstSeed, ours, theirs)
+}
+
+// settlePoint is a time at which a publisher has done all that it will.
+type settlePoint int
+
+const (
+	// hampered is with the policies and defects that the story has led to.
+	hampered settlePoint = iota
+	// unhampered is without any.
+	unhampered
+)
+
+// twinPlot plays rounds of actions. Each ends with both kinds of settle point.
+func (s *story) twinPlot(settled func(settlePoint)) {
+	settle := func(point settlePoint) {
+		time.Sleep(settleTime)
+		s.witness.tick()
+		settled(point)
+	}
+	for range rounds {
+		s.act(actionsPerRound, twinActions)
+		s.trace.logf("faults end")
+		s.network.change(func(c *conditions) { c.lossRate = 0 })
+		settle(hampered)
+
+		s.changePolicy(func(p *policy) { *p = policy{} })
+		s.mend()
+		s.submitf("all defects are mended")
+		if oneIn(s.rand, 2) {
+			s.restart()
+		}
+		settle(unhampered)
+		s.caughtUp()
+	}
+}
+
+// record is how a story went with one publisher.
+type record struct {
+	total figures
+	// offers holds what was on offer at each settle point.
+	offers []offer
+}
+
+func measure(t *testing.T, seed uint64, newPublisher func(setup) publisher) (r record) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMeter(newStory(t, seed, newPublisher))
+		m.play(m, func() { m.twinPlot(func(settlePoint) { r.offers = append(r.offers, m.currentOffer()) }) })
+		r.total = m.total
+	})
+	return r
+}
+
+// audit plays a story, and holds the publisher to what its twin has offered.
+func audit(t *testing.T, seed uint64, newPublisher func(setup) publisher, twin []offer) (a *auditor) {
+	synctest.Test(t, func(t *testing.T) {
+		a = newAuditor(newStory(t, seed, newPublisher))
+		a.play(a, func() {
+			a.twinPlot(func(point settlePoint) {
+				a.check(twin[0])
+				if twin = twin[1:]; point == unhampered {
+					a.compareWithFresh(a.freshOffer())
+					a.skip() // The twin has not spent that time.
+				}
+			})
+		})
+	})
+	return a
+}
+
+// freshOffer returns what a new instance makes of the driver's state on a new cluster.
+func (s *story) freshOffer() (fresh offer) {
+	other := newStory(s.t, 0, s.newPublisher)
+	other.cluster, other.driver = s.cluster, s.driver
+	m := newMeter(other)
+	other.play(m, func() {
+		time.Sleep(10 * time.Second)
+		fresh = m.currentOffer()
+	})
+	return fresh
+}
