@@ -247,8 +247,8 @@ func TestOtherGatesThatAreOff(t *testing.T) {
 			d[0].Attributes["peers"] = resourceapi.DeviceAttribute{IntValues: []int64{1}}
 			return true
 		}, "a b c plain"},
-		"groups that exclude each other": {feature.CompatibilityGroups, groups("x", "y"), "a# b# c plain"},
-		"a group, and none":              {feature.CompatibilityGroups, groups("x"), "a# b# c plain"},
+		"groups that exclude each other": {feature.CompatibilityGroups, groups("x", "y"), "c plain"},
+		"a group, and none":              {feature.CompatibilityGroups, groups("x"), "c plain"},
 		"a group that all are in":        {feature.CompatibilityGroups, groups("x y", "y"), "a b c plain"},
 	} {
 		t.Run(name, func(t *testing.T) {
