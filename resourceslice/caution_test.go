@@ -11,9 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
@@ -72,23 +69,16 @@ func TestAContestedPoolGetsOnlyBadNews(t *testing.T) {
 	})
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 // With a resource version, a list may come from a cache that lacks the writes of
 // the previous instance. With a limit, it bypasses the server's node index.
 func TestEveryListIsConsistentAndWhole(t *testing.T) {
 	simulate(t, func(w *world) {
 		lists := make(chan url.Values, 100)
-		client := kubernetes.NewForConfigOrDie(&rest.Config{
-			ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON},
-			Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
-				if r.Method == http.MethodGet && !r.URL.Query().Has("watch") {
-					lists <- r.URL.Query()
-				}
-				return w.RoundTrip(r)
-			}),
+		client := clientThrough(func(r *http.Request) (*http.Response, error) {
+			if r.Method == http.MethodGet && !r.URL.Query().Has("watch") {
+				lists <- r.URL.Query()
+			}
+			return w.RoundTrip(r)
 		})
 		c := w.start(resourceslice.Options{KubeClient: client, Resources: fixture.Only("p", sketch("a"))})
 		w.StallWatches(true)

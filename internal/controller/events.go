@@ -25,7 +25,11 @@ func (c *Controller) onChange(change cache.Change) {
 	switch {
 	case c.queue == nil:
 	case c.board.Changed(change.Pool, change.Version):
-		c.scheduleLocked(change.Pool, workqueue.Now())
+		needs := c.board.Needs(change.Pool)
+		if change.Echo { // With the pool's urgency, it would interrupt the pass that has caused it.
+			needs = workqueue.Needs{}
+		}
+		c.queue.Schedule(change.Pool, needs, workqueue.Now())
 	case c.desired.InGrace():
 		c.wakeLocked(c.moves.ForgetSpared(func(name string) bool { return name != change.Pool || c.isLeftoverLocked(name) }))
 	case c.isLeftoverLocked(change.Pool):

@@ -28,6 +28,9 @@ type Change struct {
 	Pool string
 	// Version tells whether a [View.Pool] call has already seen the change.
 	Version uint64
+	// Echo is set if it is the very change that a write of ours is making, and so
+	// the watch has most likely just outrun the reply.
+	Echo bool
 }
 
 // View is safe for concurrent use.
@@ -44,6 +47,8 @@ type View struct {
 	listed map[string]string
 	// stale holds the pools that need a list, each with the version at which that was found.
 	stale map[string]uint64
+	// writing holds our writes that are in flight, by slice name.
+	writing map[string]plan.Step
 }
 
 type entry struct {
@@ -56,7 +61,14 @@ type entry struct {
 
 // New returns an empty view.
 func New(scope ownership.Scope) *View {
-	return &View{scope: scope, pools: map[string]map[string]entry{}, streams: map[string]string{}, listed: map[string]string{}, stale: map[string]uint64{}}
+	return &View{
+		scope:   scope,
+		pools:   map[string]map[string]entry{},
+		streams: map[string]string{},
+		listed:  map[string]string{},
+		stale:   map[string]uint64{},
+		writing: map[string]plan.Step{},
+	}
 }
 
 // Pool returns a pool's slices in name order, whoever owns them, and the view's version.
@@ -78,6 +90,19 @@ func (v *View) Pools() []string {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return slices.Sorted(maps.Keys(v.pools))
+}
+
+// Writing records that we are about to write a slice. The caller calls done once
+// it has recorded the reply.
+func (v *View) Writing(sliceName string, step plan.Step) (done func()) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.writing[sliceName] = step
+	return func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		delete(v.writing, sliceName)
+	}
 }
 
 // Stored records the reply to our create or update.
@@ -233,7 +258,16 @@ func (v *View) event(stream string, object *resourceapi.ResourceSlice, deleted b
 	if !differs(old, update) {
 		return nil
 	}
-	return []Change{{Pool: name, Version: v.version}}
+	return []Change{{Pool: name, Version: v.version, Echo: v.isEcho(slice, deleted)}}
+}
+
+// isEcho goes by content, as a lost write may land while a newer one hangs.
+func (v *View) isEcho(slice *plan.Slice, deleted bool) bool {
+	step, inFlight := v.writing[slice.Meta.Name]
+	if !inFlight || deleted != (step.Verb == plan.Delete) {
+		return false
+	}
+	return deleted || step.Revision == slice.Revision && step.Body.Equivalent(slice.Body)
 }
 
 // bookmark records that a stream has nothing to say up to a resource version.

@@ -111,3 +111,22 @@ func TestARestoredEtcdIsBelieved(t *testing.T) {
 	assert.Len(t, v.replace(allPools, nil, "50"), 1)
 	assert.Empty(t, v.Pools())
 }
+
+func TestOnlyTheChangeThatOurWriteIsMakingIsAnEcho(t *testing.T) {
+	v := New(ownership.NewScope("d", nil, nil))
+	isEcho := func(version int, deleted bool) bool {
+		changes := v.event(allPools, slice(1, version), deleted)
+		require.Len(t, changes, 1)
+		return changes[0].Echo
+	}
+	done := v.Writing("s", plan.Step{Verb: plan.Update, Revision: plan.Revision{Generation: 2}, Body: plan.Observe(slice(1, 2)).Body})
+	assert.False(t, isEcho(1, false), "another write")
+	assert.True(t, isEcho(2, false))
+	assert.False(t, isEcho(3, true), "another's delete")
+	done()
+
+	done = v.Writing("s", plan.Step{Verb: plan.Delete})
+	assert.False(t, isEcho(4, false), "another's create")
+	done()
+	assert.False(t, isEcho(5, true), "after the reply")
+}

@@ -137,6 +137,10 @@ func (w *Writer) acquireAgain(ctx context.Context, batch Batch, failure error, p
 const minOutage = 5
 
 func (w *Writer) request(ctx context.Context, batch Batch, step plan.Step) (r reply) {
+	if !batch.DryRun {
+		done := w.env.View.Writing(batch.Renderer.Name(step), step)
+		defer done()
+	}
 	var stored *resourceapi.ResourceSlice
 	switch step.Verb {
 	case plan.Create:
