@@ -110,7 +110,8 @@ func diff[T any](before, after []T, name func(T) string, same func(a, b T) bool,
 }
 
 func sameHardware(a, b body.Device) bool {
-	if a.Key() == b.Key() {
+	// Decoding is costly, and mostly it is only taints that differ.
+	if a.Key() == b.Key() || a.WithTaints(nil).Key() == b.WithTaints(nil).Key() {
 		return true
 	}
 	first, second := a.Decode(), b.Decode()
