@@ -29,6 +29,15 @@ func (b *bench) changes() {
 	compare("CPU to resubmit 10,000 devices with one changed", resubmit, "Encoding them once", encode)
 
 	fmt.Println()
+	header("Allocation for", "10,000 devices", "1,000 devices", "Ratio")
+	large, small := b.badNewsForAll(10_000), b.badNewsForAll(1000)
+	compareSizes := func(work string, large, small float64) {
+		row(work, figure(large, " MiB"), figure(small, " MiB"), fmt.Sprintf("%.1f", large/small))
+	}
+	compareSizes("Tainting every device", large.tainting, small.tainting)
+	compareSizes("Removing the pool", large.removal, small.removal)
+
+	fmt.Println()
 	header("An inventory with a reserve of 2,048 devices", "Writes", "Writes that leave it unusable")
 	b.reserve()
 
@@ -106,6 +115,35 @@ func (b *bench) taintCalls(count int, call string) float64 {
 		}
 		return timed[call]
 	})
+}
+
+// allocations is in MiB, from a submission until it is stored.
+type allocations struct{ tainting, removal float64 }
+
+// badNewsForAll taints all devices of an inventory in one submission, and then removes it.
+func (b *bench) badNewsForAll(count int) allocations {
+	inventory := resourceslice.Inventory{AllNodes: true, Devices: fixture.Devices("d", count)}
+	c, _, done := b.inventory(inventory, 0)
+	defer done()
+	for i := range inventory.Devices {
+		inventory.Devices[i].Taints = []resourceapi.DeviceTaint{fixture.Unhealthy}
+	}
+	// The pauses give the watch's events to the change that has caused them.
+	time.Sleep(time.Second)
+	settle := func() {
+		check(c.Wait(b.ctx))
+		time.Sleep(time.Second)
+	}
+	return allocations{
+		tainting: allocated(func() {
+			check(c.UpdateInventory("p", inventory))
+			settle()
+		}),
+		removal: allocated(func() {
+			c.RemovePool("p")
+			settle()
+		}),
+	}
 }
 
 func (b *bench) resubmitCPU() (resubmit, encode float64) {

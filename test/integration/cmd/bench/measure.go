@@ -44,6 +44,15 @@ func heap() float64 {
 	return float64(stats.HeapAlloc) / (1 << 20)
 }
 
+// allocated returns the MiB that this process allocates during work.
+func allocated(work func()) float64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20)
+}
+
 var cpuMetric = regexp.MustCompile(`(?m)^process_cpu_seconds_total (\S+)`)
 
 // serverCPU returns the CPU seconds that the API server uses during work.
