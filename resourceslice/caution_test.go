@@ -28,14 +28,19 @@ func (w *world) allowWrites(count int64) {
 	})
 }
 
+// publishWithoutTaints is for a server where sick partitions have to go. From
+// the device "sick!" in the pool, the controller learns that at once.
+func (w *world) publishWithoutTaints(pool string) *resourceslice.Controller {
+	w.become("1.36", map[string]bool{"DRADeviceTaints": false})
+	c := w.start(resourceslice.Options{Resources: fixture.Only("p", sketch(pool))})
+	require.NotContains(w, w.offered("p"), "sick")
+	w.TakeRequests()
+	return c
+}
+
 func TestALostWriteCannotOfferAGPUOverAHalfThatHasGone(t *testing.T) {
 	simulate(t, func(w *world) {
-		// Without taints, a sick partition has to go.
-		w.become("1.36", map[string]bool{"DRADeviceTaints": false})
-		c := w.start(resourceslice.Options{Resources: fixture.Only("p", sketch("S|sick!|half:S"))})
-		require.Equal(w, []string{"half"}, w.offered("p"))
-		w.TakeRequests()
-
+		c := w.publishWithoutTaints("S|sick!|half:S")
 		deliver := w.loseNextWrite()
 		require.NoError(w, c.UpdatePool("p", sketch("S|sick! whole:SS|half:S")))
 		require.Len(w, w.takeWrites(), 1)
@@ -45,6 +50,28 @@ func TestALostWriteCannotOfferAGPUOverAHalfThatHasGone(t *testing.T) {
 		require.NotContains(w, w.offered("p"), "half")
 		require.NoError(w, deliver())
 		assert.Empty(w, w.offered("p"), "a pod may have the half, which is no longer charged for")
+	})
+}
+
+func TestBadNewsLeavesNoGenerationThatCannotBeFinished(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publishWithoutTaints("S|a:S|b:S|other sick!")
+		w.refuseSlicesThatStartWith("other")
+		require.NoError(w, c.SetDeviceTaint("p", "a", fixture.Unhealthy))
+		w.pass(time.Second)
+		assert.Contains(w, w.offered("p"), "other")
+	})
+}
+
+func TestTheGenerationOfBadNewsIsNotTheOneThatWasAskedFor(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publishWithoutTaints("S|a:S|b:S|c sick!|d")
+		atomicChange := sketch("S|a:S!|b:S|c sick! e|d f")
+		atomicChange.Generation = 1
+		require.NoError(w, c.UpdatePool("p", atomicChange))
+		w.pass(time.Second)
+		assert.Equal(w, []string{"c", "e", "d", "f"}, w.offered("p"))
+		assert.EqualValues(w, 3, c.Status().Pools["p"].Generation, "the bad news has taken the second")
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
+	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
@@ -94,4 +96,12 @@ func TestPlacementRemembersDeletedSlicesOfTheSameGeneration(t *testing.T) {
 	assert.Equal(t, []string{"a", "b"}, placed(nil))
 	assert.Equal(t, []string{"c", "b"}, placed(generation(1, "c|-")))
 	assert.Equal(t, []string{"c", "-"}, placed(generation(2, "c|-")))
+}
+
+func TestAPartitionInALostWriteMayBeInUse(t *testing.T) {
+	stored := generation(1, "a:S|S")
+	var h history
+	h.observe(stored, stored, false)
+	h.noteWrites(writer.Report{Failures: []writer.Failure{{Step: create(0, "a:S b:S"), Outcome: apiclient.Unknown}}})
+	assert.Equal(t, content("b:S").Devices(), h.base(stored).Lacking)
 }

@@ -130,3 +130,21 @@ func TestOnlyTheChangeThatOurWriteIsMakingIsAnEcho(t *testing.T) {
 	done()
 	assert.False(t, isEcho(5, true), "after the reply")
 }
+
+func TestAListMendsOnlyWhatWasStaleBeforeIt(t *testing.T) {
+	v := New(ownership.NewScope("d", nil, nil))
+	v.MarkStale("p")
+	_, askedAt := v.Pool("p")
+	v.MarkStale("q")
+	v.refreshed(allPools, &resourceapi.ResourceSliceList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}}, askedAt)
+	assert.False(t, v.Stale("p"))
+	assert.True(t, v.Stale("q"))
+}
+
+func TestOurDeleteDoesNotHideASuccessorOfTheSameName(t *testing.T) {
+	v := New(ownership.NewScope("d", nil, nil))
+	v.event(allPools, slice(2, 3), false)
+	v.Deleted("p", plan.Observe(slice(1, 1)))
+	seen, _ := v.Pool("p")
+	assert.Len(t, seen, 1)
+}

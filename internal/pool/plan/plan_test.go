@@ -128,3 +128,16 @@ func TestSlicesThatFinalizersHoldLoseTheirPartitionsAtOnce(t *testing.T) {
 	}
 	assert.Equal(t, "[[update #1@2 update #2@2]]", fmt.Sprint(Pool(Input{Observed: stored}).Stages))
 }
+
+func TestASliceTooManyCostsANewGeneration(t *testing.T) {
+	stored := append(generation(1, "a|b"), generation(1, "_|_|c")...)
+	p := Pool(Input{Observed: stored, Targets: targets("a|b")})
+	assert.Equal(t, "[[update #0@2] [update #1@2] [delete #2]]", fmt.Sprint(p.Stages))
+}
+
+func TestAnOlderGenerationComesBackOnlyWithItsNewContent(t *testing.T) {
+	stored := append(generation(2, "a|_|_"), generation(1, "_|b")...)
+	p, ok := Revert(stored, targets("a|b!"), Revision{Generation: 1, Count: 2})
+	assert.True(t, ok)
+	assert.Equal(t, "[[update #1@1] [update #0@1]]", fmt.Sprint(p.Stages))
+}

@@ -47,10 +47,24 @@ func TestAPatchGivesWhatTheWholeWould(t *testing.T) {
 	assert.Greater(t, patches, 100)
 }
 
-func TestAPatchLeavesAHeldBackPartitionToTheGate(t *testing.T) {
-	before := whole(t, request(specs("S|left:S right:S"), input.Settings{}, "left", 0), Surroundings{})
-	require.Equal(t, "left# right", sketch(before))
+func TestAPatchGivesUpWhereTheGateOrTheLayoutCouldCare(t *testing.T) {
+	before := whole(t, request(specs("S T|left:S right:S plain"), input.Settings{}, "left", 0), Surroundings{})
+	require.Equal(t, "left# right plain", sketch(before))
 
-	_, ok := Patch(before, bodies("left:S+")[0].Devices(), 0)
-	assert.False(t, ok, "the new copy lacks the taint that keeps it off offer")
+	for name, test := range map[string]struct {
+		changed string
+		dropped feature.Set
+		patched bool
+	}{
+		"a taint":                         {changed: "right:S!", patched: true},
+		"a withheld partition":            {changed: "left:S+"},
+		"a malformed taint":               {changed: "plain~"},
+		"a taint that the server drops":   {changed: "plain!", dropped: feature.Taints},
+		"a partition of another set":      {changed: "right:T"},
+		"a device that begins to consume": {changed: "plain:S"},
+		"an unknown device":               {changed: "new"},
+	} {
+		_, patched := Patch(before, bodies(test.changed)[0].Devices(), test.dropped)
+		assert.Equal(t, test.patched, patched, name)
+	}
 }

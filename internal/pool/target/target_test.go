@@ -305,6 +305,7 @@ func TestReducedContentOnlyOffersLess(t *testing.T) {
 		"a partition that is linked to it":       {chain, "S T U|a:S b:S:T|c:T! d:U! plain", "", limit(1, Unchanged), feature.Taints, "a b c plain"},
 		"a slice that is refused":                {chain, chain, "", limit(1, Empty), 0, "d plain"},
 		"a slice of counter sets that is":        {chain, chain, "", limit(0, Empty), 0, "plain"},
+		"unless it is linked to one that stays":  {chain, chain, "", Base{Limits: map[int]Limit{1: Unchanged, 2: Empty}}, 0, "a b c d plain"},
 		"a partition that was published since":   {chain, chain, "", Base{Lacking: bodies("e:T")[0].Devices()}, 0, "d plain"},
 		"a lost slice may hold any partition":    {chain, chain, "", Base{Salvaged: true}, 0, "plain"},
 		"unless counters are beside all of them": {"S a:S b:S", "S|a:S b:S", "", Base{Salvaged: true}, 0, "a b"},
