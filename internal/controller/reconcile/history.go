@@ -111,7 +111,8 @@ func (h *history) noteWrites(report writer.Report) {
 }
 
 func addsDevices(step plan.Step) bool {
-	return step.Old == nil || step.Old.Revision != step.Revision || !slices.EqualFunc(step.Old.Body.Devices(), step.Body.Devices(), body.SameDevice)
+	return step.Old == nil || step.Old.Revision != step.Revision ||
+		!slices.EqualFunc(step.Old.Body.Devices(), step.Body.Devices(), body.SameDevice)
 }
 
 // noteTarget is for a target that is about to be written. Nothing is forgotten

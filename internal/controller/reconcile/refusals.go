@@ -47,7 +47,12 @@ type refusal struct {
 }
 
 func newRefusals(syncDelay time.Duration) refusals {
-	return refusals{firstPause: max(syncDelay, time.Second), steps: map[body.Key]refusal{}, devices: target.Refusals{}, suspect: -1}
+	return refusals{
+		firstPause: max(syncDelay, time.Second),
+		steps:      map[body.Key]refusal{},
+		devices:    target.Refusals{},
+		suspect:    -1,
+	}
 }
 
 func refusalKey(step plan.Step) body.Key {

@@ -58,7 +58,9 @@ func (a Answers) DryRuns(p plan.Plan, newest []*plan.Slice, all bool) (steps []p
 	protects := p.Risky && plan.Complete(newest)
 	for i, stage := range p.Stages {
 		for _, step := range stage {
-			if _, taken := a[step.Body.Key()]; taken || step.Verb == plan.Delete || step.Old != nil && step.Old.Body.Identical(step.Body) {
+			_, taken := a[step.Body.Key()]
+			unchanged := step.Old != nil && step.Old.Body.Identical(step.Body)
+			if taken || unchanged || step.Verb == plan.Delete {
 				continue
 			}
 			if all || protects && (i > 0 || len(stage) > 1) && !stored(step) || mayChangeNothing(step) {
@@ -75,7 +77,8 @@ func stored(step plan.Step) bool { return step.Old != nil && step.Old.Body.Equiv
 // may have dropped for an earlier instance. A dry run finds that out without a write.
 func mayChangeNothing(step plan.Step) bool {
 	added := step.Body.Features() &^ replacedFeatures(step) &^ feature.Harmful
-	return step.Verb == plan.Update && added != 0 && step.Revision == step.Old.Revision && step.Body.Without(added).Equivalent(step.Old.Body)
+	inPlace := step.Verb == plan.Update && step.Revision == step.Old.Revision
+	return inPlace && added != 0 && step.Body.Without(added).Equivalent(step.Old.Body)
 }
 
 // FeatureProbes returns a step of the plan for each of some feature gates that

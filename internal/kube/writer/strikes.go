@@ -42,12 +42,14 @@ func (s strikes) add(a attempt, sent body.Body, passed uint64) (refused bool) {
 		s[a] = &streak{passed: passed}
 	}
 	current := s[a]
-	if current.failures++; passed > current.passed {
+	current.failures++
+	if passed > current.passed {
 		current.strikes++
 	}
 	current.passed = passed
 	repeated := current.refused != nil && current.refused.Identical(sent)
-	if refused = current.strikes >= maxStrikes || repeated && current.strikes >= repeatStrikes; refused {
+	refused = current.strikes >= maxStrikes || repeated && current.strikes >= repeatStrikes
+	if refused {
 		current.strikes, current.refused = 0, &sent
 	}
 	return refused
@@ -59,7 +61,8 @@ func (w *Writer) Control(ctx context.Context, failed Batch, failures []Failure, 
 	failing := func(name string) *streak { return w.strikes[attempt{slice: name}] }
 	needed := slices.ContainsFunc(failures, func(f Failure) bool {
 		current := failing(failed.Renderer.Name(f.Step))
-		return f.Outcome == apiclient.Unknown && current != nil && current.failures > 1 && current.passed == w.env.Client.Passed(false)
+		repeated := f.Outcome == apiclient.Unknown && current != nil && current.failures > 1
+		return repeated && current.passed == w.env.Client.Passed(false)
 	})
 	if !needed || failed.DryRun || len(own) == 0 {
 		return

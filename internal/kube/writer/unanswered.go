@@ -66,9 +66,15 @@ func sameWrite(a, b plan.Step) bool {
 func (u Unanswered) Prune(own []*plan.Slice) {
 	maps.DeleteFunc(u, func(name string, lost *lostWrite) bool {
 		overtaken := lost.last.Old != nil && version(find(own, name)) != version(lost.last.Old)
+		expired := lost.unstoppable && !time.Now().Before(lost.expires)
 		// Only a list shows that a write which is past waiting for has not landed.
-		return overtaken || lost.unstoppable && !time.Now().Before(lost.expires) && (lost.listed || find(own, name) != nil && lost.last.Old == nil)
+		return overtaken || expired && (lost.listed || lost.nameTaken(own, name))
 	})
+}
+
+// nameTaken reports whether the write is a create that an existing slice would make fail.
+func (l *lostWrite) nameTaken(own []*plan.Slice, name string) bool {
+	return l.last.Old == nil && find(own, name) != nil
 }
 
 func find(own []*plan.Slice, name string) *plan.Slice {
@@ -80,7 +86,10 @@ func find(own []*plan.Slice, name string) *plan.Slice {
 
 // MayDelete reports whether one of some slices may be gone already, or go yet.
 func (u Unanswered) MayDelete(some []*plan.Slice) bool {
-	return slices.ContainsFunc(some, func(s *plan.Slice) bool { return u[s.Meta.Name] != nil && u[s.Meta.Name].last.Verb == plan.Delete })
+	return slices.ContainsFunc(some, func(s *plan.Slice) bool {
+		lost := u[s.Meta.Name]
+		return lost != nil && lost.last.Verb == plan.Delete
+	})
 }
 
 // Explain reports whether a plan only deletes slices that our own creates may have left.
@@ -106,7 +115,7 @@ func (u Unanswered) threats(p plan.Plan, own []*plan.Slice, name func(plan.Step)
 		lost := u[slice]
 		step, rewritten := first[slice]
 		harmless := rewritten && (len(first) == 1 || !lost.varied && sameWrite(lost.last, step))
-		if taken := lost.last.Old == nil && find(own, slice) != nil; !harmless && !taken {
+		if !harmless && !lost.nameTaken(own, slice) {
 			threats = append(threats, lost)
 		}
 	}
@@ -132,7 +141,8 @@ func (u Unanswered) Fences(p plan.Plan, own []*plan.Slice, name func(plan.Step) 
 // own generation. The plan then has to take a [Unanswered.Spare] one.
 func (u Unanswered) Collide(p plan.Plan, own []*plan.Slice, name func(plan.Step) string) bool {
 	return !p.Empty() && slices.ContainsFunc(u.threats(p, own, name), func(lost *lostWrite) bool {
-		return lost.unstoppable && lost.last.Verb != plan.Delete && lost.lowest <= p.Revision.Generation && p.Revision.Generation <= lost.highest
+		inGeneration := lost.lowest <= p.Revision.Generation && p.Revision.Generation <= lost.highest
+		return inGeneration && lost.unstoppable && lost.last.Verb != plan.Delete
 	})
 }
 
@@ -155,7 +165,7 @@ func (u Unanswered) GiveUpFence(slice *plan.Slice) {
 // stored without the view knowing.
 func (u Unanswered) NeedList(own []*plan.Slice) (needed bool) {
 	for name, lost := range u {
-		if taken := lost.last.Old == nil && find(own, name) != nil; lost.unstoppable && !lost.listed && !taken {
+		if lost.unstoppable && !lost.listed && !lost.nameTaken(own, name) {
 			lost.listed, needed = true, true
 		}
 	}

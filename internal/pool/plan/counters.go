@@ -1,9 +1,6 @@
 package plan
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 )
 
@@ -46,7 +43,15 @@ func overlapsUnseen(edits []edit) bool {
 
 // FreesCounters reports whether the step is an update that takes a partition out.
 func (s Step) FreesCounters() bool {
-	return s.Verb == Update && slices.ContainsFunc(slices.Collect(maps.Values(effects(s.Old.Body, s.Body))), func(e effect) bool { return e&frees != 0 })
+	if s.Verb != Update {
+		return false
+	}
+	for _, e := range effects(s.Old.Body, s.Body) {
+		if e&frees != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // effects returns what replacing a slice's content does to each counter set.

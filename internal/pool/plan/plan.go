@@ -136,7 +136,8 @@ func empty(unwanted []*Slice) []Step {
 	var steps []Step
 	for _, slice := range unwanted {
 		if len(slice.Body.Devices()) > 0 {
-			steps = append(steps, put(slice.Index, slice, slice.Revision, Target{Body: slice.Body.WithDevices(nil), Lost: slice.Lost()}))
+			emptied := Target{Body: slice.Body.WithDevices(nil), Lost: slice.Lost()}
+			steps = append(steps, put(slice.Index, slice, slice.Revision, emptied))
 		}
 	}
 	return steps

@@ -30,14 +30,17 @@ func Salvage(observed []*Slice) []body.Body {
 	byAge := slices.SortedFunc(slices.Values(holders), newestFirst)
 	for _, slice := range byAge {
 		header := slice.Body.Header()
-		header.SharedCounters = slices.DeleteFunc(header.SharedCounters, func(set resourceapi.CounterSet) bool { return repeats(counterSets, set.Name) })
+		header.SharedCounters = slices.DeleteFunc(header.SharedCounters, func(set resourceapi.CounterSet) bool {
+			return repeats(counterSets, set.Name)
+		})
 		headers[slice], counters = header, append(counters, header.SharedCounters...)
 	}
 	salvaged, seen, defined := map[*Slice]body.Body{}, sets.New[string](), body.IndexCounters(counters)
 	for _, slice := range byAge {
-		salvaged[slice] = body.Assemble(headers[slice], slices.DeleteFunc(slices.Clone(slice.Body.Devices()), func(device body.Device) bool {
+		devices := slices.DeleteFunc(slices.Clone(slice.Body.Devices()), func(device body.Device) bool {
 			return repeats(seen, device.Name) || !defined.Resolve(device)
-		}))
+		})
+		salvaged[slice] = body.Assemble(headers[slice], devices)
 	}
 
 	bodies := make([]body.Body, len(holders))

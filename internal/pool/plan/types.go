@@ -94,7 +94,9 @@ type Step struct {
 // Fence returns a write that changes nothing but a slice's resource version, so
 // that no earlier update or delete of it can succeed any more.
 func Fence(slice *Slice) Step {
-	return Step{Verb: Update, Index: slice.Index, Old: slice, Revision: slice.Revision, Body: slice.Body, Lost: slice.Lost(), fence: true}
+	step := put(slice.Index, slice, slice.Revision, Target{Body: slice.Body, Lost: slice.Lost()})
+	step.fence = true
+	return step
 }
 
 // IsFence reports whether the step comes from [Fence].
