@@ -119,6 +119,9 @@ func sample(bodies []body.Body, gates feature.Set) (best body.Body) {
 			}
 		}
 	}
+	if gates.Has(feature.OfCounters) { // Those fields are inside what a partition consumes.
+		gates |= feature.PartitionableDevices
+	}
 	return best.Without(^(gates | feature.EffectNone))
 }
 

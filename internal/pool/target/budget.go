@@ -59,7 +59,7 @@ func overbooked(devices []body.Device, whole budget) sets.Set[string] {
 			consumers[set]++
 		}
 	}
-	result := sets.New[string]()
+	result := contestedSets(devices)
 	for id, rest := range left {
 		if rest.Sign() < 0 && consumers[id.set] > 1 {
 			result.Insert(id.set)
@@ -68,12 +68,11 @@ func overbooked(devices []body.Device, whole budget) sets.Set[string] {
 	return result
 }
 
-// needs returns what a partition consumes. Newer APIs have more ways to exclude
-// a neighbour (compatibility groups, amounts that depend on the claim); a
-// partition that uses one is taken to need its whole counter sets.
+// needs returns what a partition consumes. One whose amounts depend on the claim
+// is taken to need its whole counter sets.
 func needs(device body.Device, whole budget) budget {
 	amounts := budget{}
-	if device.Features().Has(feature.Harmful & feature.OfCounters) {
+	if device.Features().Has(feature.Harmful & feature.OfCounters &^ feature.CompatibilityGroups) {
 		for id, amount := range whole {
 			if slices.Contains(device.CounterSets(), id.set) {
 				amounts[id] = amount

@@ -68,22 +68,24 @@ func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet
 	}
 
 	whole := newBudget(counterSets)
-	left := maps.Clone(whole)
+	left, groups := maps.Clone(whole), commonGroups{}
 	for _, device := range slices.Concat(offered, others) {
 		amounts := needs(device, whole)
-		if left.covers(amounts) && !lost(device) {
+		if left.covers(amounts) && groups.admits(device) && !lost(device) {
 			chosen.Insert(device.Name)
 		}
 		// One that no longer fits, as its counter has shrunk, keeps newcomers out all the same.
 		left.charge(amounts)
+		groups.add(device)
 		if !lost(device) {
 			reserved.Insert(device.Name)
 		}
 	}
 	for _, device := range newcomers {
 		amounts := needs(device, whole)
-		if !allClosed && !closed.HasAny(device.CounterSets()...) && left.covers(amounts) {
+		if !allClosed && !closed.HasAny(device.CounterSets()...) && left.covers(amounts) && groups.admits(device) {
 			left.charge(amounts)
+			groups.add(device)
 			chosen.Insert(device.Name)
 		}
 	}

@@ -2,7 +2,6 @@ package target
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -24,8 +23,9 @@ func Unsent(dropped feature.Set) feature.Set { return dropped & (Probed | featur
 // Exposed returns the gates that would do stored content harm by being turned off.
 // The scheduler ignores taints and a bare BindsToNode, on 1.36 a list attribute fails
 // every claim that looks at its device, and a slice with partitions is skipped whole.
+// A partition with compatibility groups is skipped even if it would be safe without them.
 func Exposed(b body.Body) feature.Set {
-	gates := b.Features() & feature.ListAttributes
+	gates := b.Features() & (feature.ListAttributes | feature.CompatibilityGroups)
 	if b.Features().Has(feature.Taints) && slices.ContainsFunc(b.Devices(), body.Device.Blocked) {
 		gates |= feature.Taints
 	}
@@ -123,34 +123,4 @@ func setsUsing(gate feature.Set, devices []body.Device, counterSets []resourceap
 		}
 	}
 	return using
-}
-
-// contestedSets returns the counter sets on which compatibility groups keep some
-// partitions apart, because no group is common to all.
-func contestedSets(devices []body.Device) sets.Set[string] {
-	grouped, common := setsUsing(feature.CompatibilityGroups, devices, nil), map[string]sets.Set[string]{}
-	for _, device := range devices {
-		if !grouped.HasAny(device.CounterSets()...) {
-			continue
-		}
-		for _, consumption := range device.Decode().ConsumesCounters {
-			// By name, because k8s.io/api v0.36 does not have the field.
-			listed, _ := reflect.TypeAssert[[]string](reflect.ValueOf(consumption).FieldByName("CompatibilityGroups"))
-			groups := sets.New(listed...)
-			if len(listed) == 0 { // No group goes only with no group.
-				groups.Insert("")
-			}
-			if earlier, ok := common[consumption.CounterSet]; ok {
-				groups = groups.Intersection(earlier)
-			}
-			common[consumption.CounterSet] = groups
-		}
-	}
-	contested := sets.New[string]()
-	for set, groups := range common {
-		if len(groups) == 0 && grouped.Has(set) {
-			contested.Insert(set)
-		}
-	}
-	return contested
 }

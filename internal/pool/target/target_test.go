@@ -249,6 +249,8 @@ func TestOtherGatesThatAreOff(t *testing.T) {
 		}, "a b c plain"},
 		"groups that exclude each other": {feature.CompatibilityGroups, groups("x", "y"), "c plain"},
 		"a group, and none":              {feature.CompatibilityGroups, groups("x"), "c plain"},
+		"groups without counters":        {feature.PartitionableDevices, groups("x", "x"), "a b c plain"},
+		"other groups without counters":  {feature.PartitionableDevices, groups("x", "y"), "a c plain"},
 		"a group that all are in":        {feature.CompatibilityGroups, groups("x y", "y"), "a b c plain"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -336,4 +338,16 @@ func TestASliceThatIsTooFullForATaintIsCutOrLosesTheDevice(t *testing.T) {
 	fixed, _ := Reduced(r, Base{Bodies: []body.Body{body.Encode(published)}, Fixed: true})
 	require.Len(t, fixed.Bodies, 1)
 	assert.Len(t, fixed.Bodies[0].Devices(), 99)
+}
+
+func TestPartitionsThatWereStoredWithoutTheirCountersAreBadNews(t *testing.T) {
+	const pool = "S T|whole:SS left:S other:T plain"
+	r := request(specs(pool), input.Settings{}, "", feature.PartitionableDevices)
+	got, _ := Reduced(r, Base{Bodies: bodies("|whole left other plain")})
+	assert.Equal(t, "whole other plain", sketch(got), "the gate is off")
+
+	r = request(specs(pool), input.Settings{}, "", 0)
+	r.Stripped = Stripped{"whole": {gates: feature.PartitionableDevices}}
+	got, _ = Reduced(r, Base{Bodies: bodies("S T|whole left:S other:T plain")})
+	assert.Equal(t, "other plain", sketch(got), "admission strips them")
 }
