@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -85,6 +86,87 @@ func TestAnInvalidPoolNamesTheDevicesThatAreStillOffered(t *testing.T) {
 		w.pass(time.Minute)
 		assert.ErrorAs(w, c.Status().Pools["p"].Err, new(*resourceslice.InvalidError))
 		assert.ErrorAs(w, c.Status().Pools["p"].Err, new(*resourceslice.StillOfferedError))
+	})
+}
+
+var errWebhook = apierrors.NewInternalError(errors.New(`failed calling webhook "example.com": connection refused`))
+
+func TestAWebhookThatIsDownForOneSliceKeepsNoOtherFromComingBack(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(sketch("a b|c"))
+		w.failSlicesWith("b", errWebhook)
+		require.NoError(w, c.SetDeviceTaint("p", "a", fixture.Unhealthy))
+		w.pass(time.Minute)
+		w.delete(1)
+		w.pass(10 * time.Minute)
+		assert.Equal(w, []string{"a", "b", "c"}, w.offered("p"))
+	})
+}
+
+// breakAdmissionAtNextWrite lets dry runs and one write pass, and then fails the slices that have a device.
+func (w *world) breakAdmissionAtNextWrite(device string, err error) {
+	w.Admit(func(r memserver.Request) error {
+		if r.IsWrite() {
+			w.failSlicesWith(device, err)
+		}
+		return nil
+	})
+}
+
+func TestAGenerationThatCanNeitherBeFinishedNorUndoneKeepsWhatIsStored(t *testing.T) {
+	for cause, err := range map[string]error{"a policy": errPolicy, "a webhook that is down": errWebhook} {
+		t.Run(cause, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				c := w.publish(sketch("a b c"))
+				w.breakAdmissionAtNextWrite("b", err)
+				require.NoError(w, c.UpdatePool("p", sketch("a|b|c")))
+				w.pass(10 * time.Minute)
+				assert.Subset(w, w.offered("p"), []string{"a"})
+				for _, slice := range w.Slices() {
+					assert.EqualValues(w, len(w.Slices()), slice.Spec.Pool.ResourceSliceCount)
+				}
+			})
+		})
+	}
+}
+
+func TestAFenceThatKeepsFailingIsGivenUp(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(sketch("a|b"))
+		w.loseNextWrite()
+		require.NoError(w, c.UpdatePool("p", sketch("a|b+")))
+		synctest.Wait()
+		w.failSlicesWith("b", errWebhook)
+		require.NoError(w, c.UpdatePool("p", sketch("a c|b")))
+		w.pass(10 * time.Minute)
+		assert.Equal(w, []string{"a", "c", "b"}, w.offered("p"))
+	})
+}
+
+func TestANewPoolThatIsRefusedIsTriedEverMoreRarely(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.failSlicesWith("b", apierrors.NewInternalError(errBroken))
+		c := w.start(resourceslice.Options{})
+		require.NoError(w, c.UpdatePool("p", sketch("a|b")))
+		w.pass(100 * time.Millisecond)
+		require.NoError(w, c.SetDeviceTaint("p", "a", fixture.Unhealthy))
+		w.pass(time.Hour)
+		w.takeWrites()
+		w.pass(10 * time.Minute)
+		assert.Less(w, len(w.takeWrites()), 100)
+	})
+}
+
+func TestCounterSetsThatWereMadeAgainWithoutTheirGateComeBackWithIt(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(sketch("S|left:S plain"))
+		w.failSlicesWith("plain", errPolicy)
+		w.become("1.37", countersOff)
+		w.delete(0)
+		w.pass(time.Minute)
+		w.become("1.37", nil)
+		w.pass(time.Minute)
+		assert.Equal(w, []string{"left", "plain"}, w.offered("p"))
 	})
 }
 

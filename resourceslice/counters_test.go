@@ -1,6 +1,7 @@
 package resourceslice_test
 
 import (
+	"reflect"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -138,4 +139,36 @@ func TestALostCounterSetComesBack(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASliceIsNotMadeAgainWithoutItsCounters(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(sketch("S|whole:SS plain|left:S b"))
+		w.failSlicesWith("b", errWebhook)
+		w.become("1.37", countersOff)
+		w.wipe()
+		w.pass(10 * time.Minute)
+		assert.Equal(w, []string{"plain"}, w.offered("p"))
+		w.takeWrites()
+		w.pass(time.Minute)
+		assert.Less(w, len(w.takeWrites()), 50)
+	})
+}
+
+func TestGroupsAreLeftOutOnceTheirGateIsOff(t *testing.T) {
+	pool := sketch("S|left:S right:S")
+	for _, device := range pool.Slices[1].Devices {
+		groups := reflect.ValueOf(&device.ConsumesCounters[0]).Elem().FieldByName("CompatibilityGroups")
+		if !groups.IsValid() {
+			t.Skip("this release of k8s.io/api lacks the field")
+		}
+		groups.Set(reflect.ValueOf([]string{"x"}))
+	}
+	simulate(t, func(w *world) {
+		w.become("1.37", map[string]bool{"DRADeviceCompatibilityGroups": true})
+		c := w.publish(pool)
+		w.become("1.37", nil)
+		w.pass(time.Minute)
+		assert.ErrorContains(w, c.Status().Pools["p"].Err, "DRADeviceCompatibilityGroups")
+	})
 }

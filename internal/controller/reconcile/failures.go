@@ -39,6 +39,8 @@ func (s *sender) handle(failures []writer.Failure) *Result {
 			transient = f
 		case f.Step.IsFence():
 			s.writer.Unanswered.GiveUpFence(f.Step.Old)
+			// That takes a new generation, which must not begin unless this slice can follow.
+			s.refusals.suspect = f.Step.Old.Index
 		case f.Outcome == apiclient.Refused:
 			s.wasRefused = true
 			// If a gate or the layout is to blame, the next target does better.

@@ -105,13 +105,20 @@ func ownerFault(err error) fault.Fault {
 // hold keeps a pool usable although its input cannot be published.
 func (p *pass) hold(g goal) goal {
 	g.held = true
+	request := p.request(p.server.Off())
+	refusedWrite := func(writes plan.Plan) bool {
+		return slices.ContainsFunc(writes.Steps(), func(s plan.Step) bool { return s.Verb != plan.Delete && p.refusals.has(s) })
+	}
 	var held plan.Plan
-	g.Target, held = p.reduce(p.request(p.server.Off()), p.history.base(p.stored.own), p.planHold)
+	g.Target, held = p.reduce(request, p.history.base(p.stored.own), p.planHold)
+	if refusedWrite(held) && len(p.stored.newest) > 0 && !plan.Complete(p.stored.newest) {
+		// The last good content cannot come back, so make do with what is stored.
+		g.Target, held = p.reduce(request, salvage(p.stored.own), p.planHold)
+	}
 
 	// In a contested pool, a new slice or generation would spoil the other's.
 	contested := p.input != nil && len(p.stored.foreign) > 0
-	refusedWrite := slices.ContainsFunc(held.Steps(), func(s plan.Step) bool { return s.Verb != plan.Delete && p.refusals.has(s) })
-	if g.frozen = contested || refusedWrite || len(p.denials) > 1 || p.ownerErr != nil && held.Creates(); g.frozen {
+	if g.frozen = contested || refusedWrite(held) || len(p.denials) > 1 || p.ownerErr != nil && held.Creates(); g.frozen {
 		return g
 	}
 	// Slices that cannot be deleted are of an older generation, or are bad news.
@@ -152,7 +159,8 @@ func (p *pass) reduce(r target.Request, base target.Base, planFor func(target.Ta
 			}
 			for i, b := range t.Bodies {
 				if b.Identical(step.Body) {
-					base.Limits[origins[i]] = p.refusals.nextLimit(before[origins[i]], step, newest)
+					lossy := base.Bodies[origins[i]].Features().Has(r.Dropped & feature.Harmful)
+					base.Limits[origins[i]] = p.refusals.nextLimit(before[origins[i]], step, newest, lossy)
 				}
 			}
 		}

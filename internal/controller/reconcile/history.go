@@ -9,6 +9,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
 	"github.com/slicekeeper/slicekeeper/internal/pool/input"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 	"github.com/slicekeeper/slicekeeper/internal/pool/target"
@@ -52,12 +53,22 @@ func (h *history) observe(own, newest []*plan.Slice, unwanted bool) {
 	switch {
 	case unwanted, len(own) == 0 && !h.observed: // Bad input must not bring back what a removal deletes.
 		h.setUsable(nil, plan.Revision{})
-	case plan.Complete(newest):
+	case plan.Complete(newest) && !lacksCounterSets(newest):
 		h.setUsable(plan.Bodies(newest), newest[0].Revision)
 	default:
 		h.notePublished(plan.Bodies(newest), true)
 	}
 	h.observed = true
+}
+
+// lacksCounterSets reports whether a pool has partitions and nothing for them to
+// consume. That happens if its counter sets are made again while their gate is off.
+func lacksCounterSets(newest []*plan.Slice) bool {
+	hasSets := func(s *plan.Slice) bool { return len(s.Body.CounterSets()) > 0 }
+	hasPartitions := func(s *plan.Slice) bool {
+		return s.Body.Features().Has(feature.PartitionableDevices) && slices.ContainsFunc(s.Body.Devices(), body.Device.IsPartition)
+	}
+	return !slices.ContainsFunc(newest, hasSets) && slices.ContainsFunc(newest, hasPartitions)
 }
 
 func (h *history) setUsable(bodies []body.Body, revision plan.Revision) {
@@ -135,13 +146,17 @@ func (h *history) lostSets(own []*plan.Slice) sets.Set[string] {
 // base returns the content to fall back on when the input cannot be published.
 func (h *history) base(own []*plan.Slice) target.Base {
 	if !h.usableKnown {
-		return target.Base{Bodies: plan.Salvage(own), Salvaged: true}
+		return salvage(own)
 	}
 	base := target.Base{Bodies: h.usable}
 	for _, name := range slices.Sorted(maps.Keys(h.since)) {
 		base.Lacking = append(base.Lacking, h.since[name].Device)
 	}
 	return base
+}
+
+func salvage(own []*plan.Slice) target.Base {
+	return target.Base{Bodies: plan.Salvage(own), Salvaged: true}
 }
 
 // noteRaises turns the driver's requests into a generation to reach.

@@ -111,14 +111,15 @@ func (r *refusals) suspectAmong(bodies []body.Body) int {
 }
 
 // nextLimit returns how little to ask of the server once it has refused a step. Newest
-// is the generation that the scheduler sees.
-func (r *refusals) nextLimit(limit target.Limit, step plan.Step, newest int64) target.Limit {
+// is the generation that the scheduler sees. Lossy is set if the slice cannot be made
+// again as it was, because the server drops fields that it is unsafe without.
+func (r *refusals) nextLimit(limit target.Limit, step plan.Step, newest int64, lossy bool) target.Limit {
 	old := step.Old
 	offersNothing := old == nil || old.Generation < newest || len(old.Body.Devices())+len(old.Body.CounterSets()) == 0
 	switch {
 	case limit < target.NoNewTaints && !r.steps[refusalKey(step)].inferred: // A 5xx costs no device.
 		return target.NoNewTaints
-	case limit >= target.Unchanged && offersNothing:
+	case offersNothing && (limit >= target.Unchanged || lossy):
 		return target.Empty
 	default:
 		return max(limit, target.Unchanged)

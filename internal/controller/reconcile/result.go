@@ -78,7 +78,7 @@ func (p *pass) concludeHeld(g goal, r *Result, now time.Time) {
 	}
 	// Only polling tells when a right is granted or the Node is back.
 	r.Next.Backoff = len(p.denials) > 0 || p.ownerErr != nil
-	if p.badNews {
+	if p.lastNews.pending {
 		p.refusals.hurry(0, now)
 	}
 	if is[fault.Refused](g.obstacles[0]) && p.refusals.retryAt.IsZero() && !r.Next.Backoff {

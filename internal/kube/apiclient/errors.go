@@ -158,3 +158,9 @@ func WantedLayout(err error, sent body.Body) feature.Layout {
 	}
 	return feature.UnknownLayout
 }
+
+// WebhookIsDown reports whether a request failed because the server could not call
+// an admission webhook. Unlike after any other 500, the write cannot have been stored.
+func WebhookIsDown(err error) bool {
+	return apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
+}

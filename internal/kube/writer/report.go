@@ -57,7 +57,7 @@ func (w *Writer) note(ctx context.Context, batch Batch, step plan.Step, r reply,
 	name, outcome := batch.Renderer.Name(step), apiclient.Classify(r.err)
 	attempt := attempt{slice: name, fence: step.IsFence()}
 	unanswered := outcome == apiclient.Unknown && !batch.DryRun
-	if unanswered && !step.IsFence() {
+	if unanswered && !step.IsFence() && !apiclient.WebhookIsDown(r.err) {
 		w.Unanswered.add(name, step)
 	}
 	inferred := unanswered && ctx.Err() == nil && w.strikes.add(attempt, step.Body, w.env.Client.Passed(false))

@@ -58,16 +58,15 @@ func (s strikes) add(a attempt, sent body.Body, passed uint64) (refused bool) {
 // Control sends a write that changes nothing if a slice keeps failing and no
 // other request has passed since. Only its success matters, to the next failure.
 func (w *Writer) Control(ctx context.Context, failed Batch, failures []Failure, own []*plan.Slice) {
-	failing := func(name string) *streak { return w.strikes[attempt{slice: name}] }
 	needed := slices.ContainsFunc(failures, func(f Failure) bool {
-		current := failing(failed.Renderer.Name(f.Step))
+		current := w.strikes[attempt{slice: failed.Renderer.Name(f.Step), fence: f.Step.IsFence()}]
 		repeated := f.Outcome == apiclient.Unknown && current != nil && current.failures > 1
 		return repeated && current.passed == w.env.Client.Passed(false)
 	})
 	if !needed || failed.DryRun || len(own) == 0 {
 		return
 	}
-	sound := own[max(0, slices.IndexFunc(own, func(s *plan.Slice) bool { return failing(s.Meta.Name) == nil }))]
+	sound := own[max(0, slices.IndexFunc(own, func(s *plan.Slice) bool { return w.strikes[attempt{slice: s.Meta.Name}] == nil }))]
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer time.AfterFunc(controlTimeout, cancel).Stop()
