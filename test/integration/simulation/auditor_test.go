@@ -10,6 +10,10 @@ import (
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
+// maxChanges is more than a round's actions and all retries take. A publisher that
+// keeps undoing its own writes gets there in a few minutes.
+const maxChanges = 1000
+
 // auditor judges the offer at each settle point.
 type auditor struct {
 	*meter
@@ -55,6 +59,9 @@ func (a *auditor) facts(pool string) facts {
 
 // check expects all that is healthy to be on offer and nothing else, or an excuse.
 func (a *auditor) check(twin offer) {
+	if changes := a.takeChanges(); changes > maxChanges {
+		a.trace.failf("slices have changed %d times since the last settle point", changes)
+	}
 	for _, name := range poolNames {
 		status := a.publisher.status(name)
 		a.mu.Lock()
@@ -73,7 +80,8 @@ func (a *auditor) checkMissing(f facts, status resourceslice.PoolStatus, twin se
 	for _, d := range f.present() {
 		id := id{f.name, d.name}
 		tooLarge := clash([]device{d}, f.sizes) != ""
-		if a.offer[f.name].Has(d.name) || !a.wanted.Has(id) && !a.ruledOut.Has(id) || tooLarge {
+		healthy := a.wanted.Has(id) || a.ruledOut.Has(id)
+		if a.offer[f.name].Has(d.name) || !healthy || tooLarge || f.gateOffUnnoticed(d.name) {
 			continue
 		}
 		if !slices.ContainsFunc(excuses, func(e excuse) bool { return e.named(status, d.name) && e.holds(f, d) }) {
@@ -85,7 +93,7 @@ func (a *auditor) checkMissing(f facts, status resourceslice.PoolStatus, twin se
 // checkHarmful looks for devices that had to go, and for partitions that overlap.
 func (a *auditor) checkHarmful(f facts, status resourceslice.PoolStatus) {
 	for _, name := range sets.List(a.offer[f.name]) {
-		if id := (id{f.name, name}); !a.wanted.Has(id) && !f.cannotGo(name, status) && !f.taintIgnored(name) {
+		if id := (id{f.name, name}); !a.wanted.Has(id) && !f.cannotGo(name, status) && !f.gateOffUnnoticed(name) {
 			a.trace.failf("%s had to go and is on offer; the status is %+v", id, status)
 		}
 	}
@@ -108,7 +116,10 @@ func (a *auditor) compareWithFresh(fresh offer) {
 			contested = overbooked(f.those(func(d device) bool { return f.wasOffered(d) || fresh[name].Has(d.name) }), f.sizes)
 		}
 		for _, device := range sets.List(a.offer[name].SymmetricDifference(fresh[name])) {
-			if id := (id{name, device}); !a.known[id].drawsOn(contested...) {
+			id := id{name, device}
+			// A new instance has to assume that a pod has a bad partition, where this one knows better.
+			incumbent := a.offer[name].Has(device) && f.needsCounters(a.known[id])
+			if !incumbent && !a.known[id].drawsOn(contested...) {
 				a.trace.failf("%s is on offer: %t, unlike on a fresh cluster; the status is %+v", id, !fresh[name].Has(device), a.publisher.status(name))
 			}
 		}

@@ -67,6 +67,15 @@ func (c cluster) String() string {
 	return text
 }
 
+// misreads reports whether the scheduler lacks a gate that a stored device depends on.
+func (c cluster) misreads(slice *resourceapi.ResourceSlice, device resourceapi.Device) bool {
+	isPartition := func(d resourceapi.Device) bool { return len(d.ConsumesCounters) > 0 }
+	hasGroups := func(c resourceapi.DeviceCounterConsumption) bool { return len(c.CompatibilityGroups) > 0 }
+	return !c.Enabled(taintsGate) && hasTaints(device) ||
+		!c.Enabled(groupsGate) && slices.ContainsFunc(device.ConsumesCounters, hasGroups) ||
+		!c.Enabled(countersGate) && (len(slice.Spec.SharedCounters) > 0 || slices.ContainsFunc(slice.Spec.Devices, isPartition))
+}
+
 func (c cluster) rules() admission.Rules {
 	return admission.Rules{Release: c.Release, Nodes: func() []corev1.Node { return nil }}
 }

@@ -84,4 +84,6 @@ func (f facts) inOtherPool(d device) bool {
 	})
 }
 
-func (f facts) heldWithout(d device) bool { return f.holds[f.name].excuses(d.name) }
+func (f facts) heldWithout(d device) bool {
+	return f.holds[f.name].excuses(d.name) || f.looksLikeOutage()
+}

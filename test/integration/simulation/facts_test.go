@@ -73,11 +73,6 @@ func (f facts) needsGroups(d device) bool {
 	return !f.cluster.Enabled(groupsGate) && d.drawsOn(overbooked(f.present(), unlimited)...)
 }
 
-// admissionBlocks reports whether some stored slice cannot be written again.
-func (f facts) admissionBlocks() bool {
-	return slices.ContainsFunc(f.storedSlices().Devices(), f.conditions.policy.objectsTo)
-}
-
 // cannotGo reports whether a device stays on offer because others would have to
 // go with it, and the status says so.
 func (f facts) cannotGo(name string, status resourceslice.PoolStatus) bool {
@@ -90,9 +85,22 @@ func saysStillOffered(status resourceslice.PoolStatus, device string) bool {
 	return ok && slices.Contains(err.Devices, device)
 }
 
-// taintIgnored reports whether a stored taint has lost its effect, and the dry run
-// that would tell so is refused.
-func (f facts) taintIgnored(name string) bool {
-	tainted := slices.ContainsFunc(f.storedSlices().Devices(), func(d resourceapi.Device) bool { return d.Name == name && hasTaints(d) })
-	return tainted && !f.cluster.Enabled(taintsGate) && (f.conditions.policy.refusesDryRuns || f.admissionBlocks())
+// gateOffUnnoticed reports whether a device's stored slice has fields whose gate has
+// been turned off since, while admission refuses the dry run that would tell. The
+// scheduler then ignores or skips them, whoever has published the slice.
+func (f facts) gateOffUnnoticed(name string) bool {
+	policy, stored := f.conditions.policy, f.storedSlices()
+	if !policy.refusesDryRuns && !slices.ContainsFunc(stored.Devices(), policy.objectsTo) {
+		return false
+	}
+	return slices.ContainsFunc(stored, func(slice *resourceapi.ResourceSlice) bool {
+		i := slices.IndexFunc(slice.Spec.Devices, named(name))
+		return i >= 0 && f.cluster.misreads(slice, slice.Spec.Devices[i])
+	})
+}
+
+// looksLikeOutage reports whether the pool has no slice, and only gets a 500 for a new one.
+func (f facts) looksLikeOutage() bool {
+	fails := func(d device) bool { return d.defect == poison || d.name == f.conditions.policy.unreachable }
+	return len(f.storedSlices()) == 0 && len(f.those(fails)) > 0
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -53,7 +54,9 @@ type meter struct {
 	known            map[id]device
 	wanted, ruledOut sets.Set[id]
 
-	offer offer
+	// changes counts the writes that the scheduler could tell.
+	changes int
+	offer   offer
 	// inUse holds the partitions of each pool that pods have.
 	inUse map[string][]device
 	// mayBeInUse holds all that has been on offer, and the partitions that were
@@ -99,10 +102,14 @@ func (m *meter) told() {
 func (m *meter) stored(event watch.EventType, slice *resourceapi.ResourceSlice) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	old := m.slices[slice.Name]
 	m.slices[slice.Name] = slice
 	if event == watch.Deleted {
 		delete(m.slices, slice.Name)
+	} else if old != nil && reflect.DeepEqual(old.Spec, slice.Spec) {
+		return // Most writes under a broken webhook change nothing.
 	}
+	m.changes++
 	for _, device := range slice.Spec.Devices {
 		if len(device.ConsumesCounters) > 0 {
 			m.mayBeInUse.Insert(id{slice.Spec.Pool.Name, device.Name})
@@ -123,6 +130,13 @@ func (m *meter) currentOffer() offer {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return maps.Clone(m.offer)
+}
+
+func (m *meter) takeChanges() (changes int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	changes, m.changes = m.changes, 0
+	return changes
 }
 
 // skip leaves the time since the last count out of the total.

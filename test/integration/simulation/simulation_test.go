@@ -18,7 +18,7 @@ import (
 
 var (
 	wantedStates  = flag.Int64("states", 30_000, "how many stored states TestSimulation judges")
-	wantedReplays = flag.Int64("replays", 40, "how many stories TestReplay plays twice")
+	wantedReplays = flag.Int64("replays", 15, "how many stories TestReplay plays twice")
 )
 
 const rounds, actionsPerRound = 4, 12
@@ -37,15 +37,20 @@ func TestSimulation(t *testing.T) {
 // TestReplay expects a seed to fix every write and its time, and so the verdict.
 func TestReplay(t *testing.T) {
 	forEachSeed(func(played int64) bool { return played < *wantedReplays }, func(seed uint64) bool {
-		first, second := simulate(t, seed).trace.lines, simulate(t, seed).trace.lines
-		for i := range min(len(first), len(second)) {
-			if first[i] != second[i] {
-				from := max(0, i-*traceLines)
-				return assert.Equal(t, strings.Join(first[from:i+1], "\n"), strings.Join(second[from:i+1], "\n"), "seed %d", seed)
-			}
-		}
-		return assert.Len(t, second, len(first), "seed %d", seed)
+		return assertSame(t, seed, simulate(t, seed).trace.lines, simulate(t, seed).trace.lines) &&
+			assertSame(t, seed, audit(t, seed, newLibrary, nil).trace.lines, audit(t, seed, newLibrary, nil).trace.lines)
 	})
+}
+
+// assertSame shows two traces up to their first difference.
+func assertSame(t *testing.T, seed uint64, first, second []string) bool {
+	for i := range min(len(first), len(second)) {
+		if first[i] != second[i] {
+			from := max(0, i-*traceLines)
+			return assert.Equal(t, strings.Join(first[from:i+1], "\n"), strings.Join(second[from:i+1], "\n"), "seed %d", seed)
+		}
+	}
+	return assert.Len(t, second, len(first), "seed %d", seed)
 }
 
 func simulate(t *testing.T, seed uint64) (j *judge) {

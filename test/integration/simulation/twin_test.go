@@ -19,7 +19,7 @@ const settleTime = 20 * time.Minute
 // twinActions adds what may cost a publisher healthy devices for good.
 var twinActions = slices.Concat(actions, []action{
 	(*story).resize, (*story).resize, (*story).flipGate, (*story).flipGate,
-	(*story).breakWebhook, (*story).togglePolicy, (*story).togglePolicy,
+	(*story).breakWebhook, (*story).stripCounters, (*story).togglePolicy, (*story).togglePolicy,
 })
 
 // TestTwin plays each story with the library and with upstream's controller.
@@ -39,14 +39,11 @@ func TestTwin(t *testing.T) {
 }
 
 // settlePoint is a time at which a publisher has done all that it will.
-type settlePoint int
-
-const (
-	// hampered is with the policies and defects that the story has led to.
-	hampered settlePoint = iota
-	// unhampered is without any.
-	unhampered
-)
+type settlePoint struct {
+	round int
+	// hampered is set while the policies and defects last that the story has led to.
+	hampered bool
+}
 
 // twinPlot plays rounds of actions. Each ends with both kinds of settle point.
 func (s *story) twinPlot(settled func(settlePoint)) {
@@ -55,11 +52,11 @@ func (s *story) twinPlot(settled func(settlePoint)) {
 		s.witness.tick()
 		settled(point)
 	}
-	for range rounds {
+	for round := 0; round < rounds && !s.trace.failed(); round++ {
 		s.act(actionsPerRound, twinActions)
 		s.trace.logf("faults end")
 		s.network.change(func(c *conditions) { c.lossRate = 0 })
-		settle(hampered)
+		settle(settlePoint{round: round, hampered: true})
 
 		s.changePolicy(func(p *policy) { *p = policy{} })
 		s.mend()
@@ -67,7 +64,7 @@ func (s *story) twinPlot(settled func(settlePoint)) {
 		if oneIn(s.rand, 2) {
 			s.restart()
 		}
-		settle(unhampered)
+		settle(settlePoint{round: round})
 		s.caughtUp()
 	}
 }
@@ -76,26 +73,28 @@ func (s *story) twinPlot(settled func(settlePoint)) {
 type record struct {
 	total figures
 	// offers holds what was on offer at each settle point.
-	offers []offer
+	offers map[settlePoint]offer
 }
 
-func measure(t *testing.T, seed uint64, newPublisher func(setup) publisher) (r record) {
+func measure(t *testing.T, seed uint64, newPublisher func(setup) publisher) record {
+	r := record{offers: map[settlePoint]offer{}}
 	synctest.Test(t, func(t *testing.T) {
 		m := newMeter(newStory(t, seed, newPublisher))
-		m.play(m, func() { m.twinPlot(func(settlePoint) { r.offers = append(r.offers, m.currentOffer()) }) })
+		m.play(m, func() { m.twinPlot(func(point settlePoint) { r.offers[point] = m.currentOffer() }) })
 		r.total = m.total
 	})
 	return r
 }
 
-// audit plays a story, and holds the publisher to what its twin has offered.
-func audit(t *testing.T, seed uint64, newPublisher func(setup) publisher, twin []offer) (a *auditor) {
+// audit plays a story, and demands every healthy device of the publisher. That is
+// more than its twin has offered, whose runs do not replay and so decide no verdict.
+func audit(t *testing.T, seed uint64, newPublisher func(setup) publisher, twin map[settlePoint]offer) (a *auditor) {
 	synctest.Test(t, func(t *testing.T) {
 		a = newAuditor(newStory(t, seed, newPublisher))
 		a.play(a, func() {
 			a.twinPlot(func(point settlePoint) {
-				a.check(twin[0])
-				if twin = twin[1:]; point == unhampered {
+				a.check(twin[point])
+				if !point.hampered {
 					a.compareWithFresh(a.freshOffer())
 					a.skip() // The twin has not spent that time.
 				}
