@@ -94,7 +94,10 @@ func diff[T any](before, after []T, name func(T) string, same func(a, b T) bool,
 		}
 		return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !names.Has(name(item)) })
 	}
-	keptBefore, keptAfter := common(before, after), common(after, before)
+	keptBefore, keptAfter := before, after
+	if !slices.EqualFunc(before, after, func(a, b T) bool { return name(a) == name(b) }) {
+		keptBefore, keptAfter = common(before, after), common(after, before)
+	}
 
 	var c change
 	if len(keptAfter) < len(after) {

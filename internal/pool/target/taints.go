@@ -15,6 +15,9 @@ import (
 // that loses a blocking one, the device is withheld instead.
 func withLegalTaints(device body.Device, why causes) body.Device {
 	const limit = resourceapi.DeviceTaintsMaxLength
+	if len(device.Taints()) <= limit && !slices.ContainsFunc(device.Taints(), isMalformed) {
+		return device
+	}
 	var legal []resourceapi.DeviceTaint
 	for _, taint := range device.Taints() {
 		if errs := check.Taint(taint, field.NewPath("taint")); len(errs) == 0 {
@@ -27,11 +30,10 @@ func withLegalTaints(device body.Device, why causes) body.Device {
 		why.add(device.Name, cause{reason: fmt.Sprintf("it would have more than %d taints", limit)})
 		legal = atMost(limit, legal)
 	}
-	if len(legal) == len(device.Taints()) {
-		return device
-	}
 	return device.WithTaints(legal)
 }
+
+func isMalformed(taint resourceapi.DeviceTaint) bool { return len(check.Taint(taint, nil)) > 0 }
 
 // withBlockingTaints returns a published device with the blocking ones of some
 // taints added, and whether any was new. No taint is lifted.
