@@ -96,6 +96,28 @@ func TestAContestedPoolGetsOnlyBadNews(t *testing.T) {
 	})
 }
 
+func TestADeviceDoesNotArriveWhileTheViewOfItsFormerPoolIsStale(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.start(resourceslice.Options{Resources: set(map[string]resourceslice.Pool{"from": sketch(""), "to": sketch("")})})
+		w.TakeRequests()
+		// Unseen, a write of the previous instance lands. Ours then meets a conflict.
+		w.StallWatches(true)
+		w.edit(0, func(s *resourceapi.ResourceSlice) { s.Spec.Devices = fixture.Sketch("x").Devices })
+		w.Admit(func(r memserver.Request) error {
+			if r.Verb == "list" {
+				return errBroken
+			}
+			return nil
+		})
+		require.NoError(w, c.UpdatePool("from", sketch("x")))
+		require.Len(w, w.takeWrites(), 1)
+
+		c.Update(set(map[string]resourceslice.Pool{"from": sketch(""), "to": sketch("x")}))
+		w.pass(time.Second)
+		assert.Empty(w, w.names("to"))
+	})
+}
+
 // With a resource version, a list may come from a cache that lacks the writes of
 // the previous instance. With a limit, it bypasses the server's node index.
 func TestEveryListIsConsistentAndWhole(t *testing.T) {
