@@ -53,12 +53,21 @@ func TestALostWriteCannotOfferAGPUOverAHalfThatHasGone(t *testing.T) {
 	})
 }
 
-func TestBadNewsLeavesNoGenerationThatCannotBeFinished(t *testing.T) {
+func TestBadNewsBeginsNoGenerationThatIsKnownToFail(t *testing.T) {
 	simulate(t, func(w *world) {
-		c := w.publishWithoutTaints("S|a:S|b:S|other sick!")
+		const pool = "S|a:S|b:S|other sick!"
+		c := w.publishWithoutTaints(pool)
 		w.refuseSlicesThatStartWith("other")
+		raised := sketch(pool)
+		raised.Generation = 5
+		require.NoError(w, c.UpdatePool("p", raised))
+		require.ErrorAs(w, c.Wait(w.Context()), new(*resourceslice.RefusedError))
+		w.TakeRequests()
+
+		// Both partitions would have to go at once, which takes a new generation.
 		require.NoError(w, c.SetDeviceTaint("p", "a", fixture.Unhealthy))
 		w.pass(time.Second)
+		assert.Empty(w, w.takeWrites())
 		assert.Contains(w, w.offered("p"), "other")
 	})
 }
