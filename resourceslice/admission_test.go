@@ -159,14 +159,16 @@ func TestANewPoolThatIsRefusedIsTriedEverMoreRarely(t *testing.T) {
 
 func TestCounterSetsThatWereMadeAgainWithoutTheirGateComeBackWithIt(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.publish(sketch("S|left:S plain"))
+		c := w.publish(sketch("S|left:S plain"))
 		w.failSlicesWith("plain", errPolicy)
+		require.NoError(w, c.UpdatePool("p", sketch("S|left:S plain+")))
 		w.become("1.37", countersOff)
 		w.delete(0)
 		w.pass(time.Minute)
+		require.Empty(w, w.Slices()[0].Spec.SharedCounters)
 		w.become("1.37", nil)
 		w.pass(time.Minute)
-		assert.Equal(w, []string{"left", "plain"}, w.offered("p"))
+		assert.NotEmpty(w, w.Slices()[0].Spec.SharedCounters)
 	})
 }
 

@@ -141,20 +141,6 @@ func TestALostCounterSetComesBack(t *testing.T) {
 	}
 }
 
-func TestASliceIsNotMadeAgainWithoutItsCounters(t *testing.T) {
-	simulate(t, func(w *world) {
-		w.publish(sketch("S|whole:SS plain|left:S b"))
-		w.failSlicesWith("b", errWebhook)
-		w.become("1.37", countersOff)
-		w.wipe()
-		w.pass(10 * time.Minute)
-		assert.Equal(w, []string{"plain"}, w.offered("p"))
-		w.takeWrites()
-		w.pass(time.Minute)
-		assert.Less(w, len(w.takeWrites()), 50)
-	})
-}
-
 func TestGroupsAreLeftOutOnceTheirGateIsOff(t *testing.T) {
 	pool := sketch("S|left:S right:S")
 	for _, device := range pool.Slices[1].Devices {

@@ -16,6 +16,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
+	"github.com/slicekeeper/slicekeeper/internal/pool/target"
 )
 
 func create(index int, words string) plan.Step {
@@ -70,4 +71,10 @@ func TestBadNewsShortensThePauseAfterARefusal(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		assert.True(t, r.due(time.Now()))
 	})
+}
+
+func TestARefusedSliceIsNotMadeAgainWithoutFieldsThatItNeeds(t *testing.T) {
+	r, step := newRefusals(time.Hour), create(0, "a")
+	assert.Equal(t, target.Unchanged, r.nextLimit(target.NoNewTaints, step, 1, false))
+	assert.Equal(t, target.Empty, r.nextLimit(target.NoNewTaints, step, 1, true))
 }
