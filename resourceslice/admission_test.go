@@ -130,6 +130,16 @@ func TestAGenerationThatCanNeitherBeFinishedNorUndoneKeepsWhatIsStored(t *testin
 	}
 }
 
+func TestASliceWhoseTaintsAreRefusedIsMadeAgainWithItsHealthyDevices(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(sketch("a|b sick!"))
+		w.failSlicesWith("sick", errPolicy)
+		w.delete(1)
+		w.pass(time.Minute)
+		assert.Equal(w, []string{"a", "b"}, w.offered("p"))
+	})
+}
+
 func TestAFenceThatKeepsFailingIsGivenUp(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.publish(sketch("a|b"))

@@ -13,6 +13,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/kube/writer"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
+	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
 	"github.com/slicekeeper/slicekeeper/internal/pool/layout"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 	"github.com/slicekeeper/slicekeeper/internal/pool/target"
@@ -119,6 +120,8 @@ func (r *refusals) nextLimit(limit target.Limit, step plan.Step, newest int64, l
 	switch {
 	case limit < target.NoNewTaints && !r.steps[refusalKey(step)].inferred: // A 5xx costs no device.
 		return target.NoNewTaints
+	case offersNothing && limit == target.Unchanged && step.Body.Features().Has(feature.Taints):
+		return target.NoTaints
 	case offersNothing && (limit >= target.Unchanged || lossy):
 		return target.Empty
 	default:

@@ -21,6 +21,8 @@ const (
 	NoNewTaints Limit = iota + 1
 	// Unchanged leaves the slice as it is, bad news or not.
 	Unchanged
+	// NoTaints makes every tainted device go. It is the last try before Empty.
+	NoTaints
 	// Empty leaves neither devices nor counter sets. It is for a slice that the
 	// scheduler does not see anyway, and that keeps its pool incomplete.
 	Empty
@@ -102,6 +104,9 @@ func withBadNews(r Request, base Base, why causes) [][]body.Device {
 			}
 			if base.Limits[i] == Empty {
 				why.add(device.Name, cause{reason: "the server refuses its slice", mustGo: true})
+			}
+			if base.Limits[i] == NoTaints && len(device.Taints()) > 0 {
+				why.add(device.Name, cause{reason: "the server refuses its taint", mustGo: true})
 			}
 			if base.Salvaged && !selfContained(b, device) {
 				why.add(device.Name, cause{reason: "it may share counters with a device in a slice that is lost", mustGo: true})

@@ -62,9 +62,12 @@ func (f facts) obstructed() bool {
 func (f facts) unsafe(d device) bool { return f.needsCounters(d) || f.needsGroups(d) }
 
 // needsCounters reports whether a partition overlaps ones that may be in use. No
-// new instance can tell whether one that is held back was on offer before.
+// new instance can tell whether one that is withheld was on offer before.
 func (f facts) needsCounters(d device) bool {
-	rivals := f.those(func(other device) bool { return other.name == d.name || f.wasOffered(other) || f.bad(other) })
+	lost := overbooked(f.those(f.wasOffered), f.sizes)
+	rivals := f.those(func(other device) bool {
+		return other.name == d.name || f.wasOffered(other) || f.bad(other) || other.drawsOn(lost...)
+	})
 	return !f.cluster.Enabled(countersGate) && d.drawsOn(overbooked(rivals, f.sizes)...)
 }
 
@@ -99,8 +102,13 @@ func (f facts) gateOffUnnoticed(name string) bool {
 	})
 }
 
-// looksLikeOutage reports whether the pool has no slice, and only gets a 500 for a new one.
+// looksLikeOutage reports whether a pool that lacks slices gets a 500 for its input,
+// and has no slice by which to tell that other writes would pass.
 func (f facts) looksLikeOutage() bool {
-	fails := func(d device) bool { return d.defect == poison || d.name == f.conditions.policy.unreachable }
-	return len(f.storedSlices()) == 0 && len(f.those(fails)) > 0
+	unreachable, stored := f.conditions.policy.unreachable, f.storedSlices()
+	fails := func(d device) bool { return d.defect == poison || d.name == unreachable }
+	passes := func(slice *resourceapi.ResourceSlice) bool {
+		return !slices.ContainsFunc(slice.Spec.Devices, named(unreachable))
+	}
+	return (len(stored) == 0 || !stored.Complete()) && !slices.ContainsFunc(stored, passes) && len(f.those(fails)) > 0
 }
