@@ -1,16 +1,12 @@
 package kubectl
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
-	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/rules"
@@ -37,47 +33,6 @@ func readFile(path string, stdin io.Reader, limit int64) (string, error) {
 	return string(text), err
 }
 
-// object is a Kubernetes object in a file.
-type object struct {
-	kind string
-	node *yaml.Node
-}
-
-// objectsIn unpacks lists, and skips what has no kind.
-func objectsIn(nodes []*yaml.Node, defaultKind string) (objects []object) {
-	for _, node := range nodes {
-		var header struct {
-			Kind  string
-			Items []yaml.Node
-		}
-		_ = node.Decode(&header) // What is no object keeps an empty kind.
-		kind := cmp.Or(header.Kind, defaultKind)
-		if itemKind, isList := strings.CutSuffix(kind, "List"); isList && node.Kind == yaml.MappingNode {
-			for i := range header.Items {
-				objects = append(objects, objectsIn([]*yaml.Node{&header.Items[i]}, itemKind)...)
-			}
-		} else if kind != "" {
-			objects = append(objects, object{kind, node})
-		}
-	}
-	return objects
-}
-
-// decode goes by way of JSON, which is what API types know how to read.
-func decode[T any](o object) (*T, error) {
-	var fields map[string]any
-	err := o.node.Decode(&fields)
-	text, jsonErr := json.Marshal(fields)
-	typed := new(T)
-	if err = cmp.Or(err, jsonErr); err == nil {
-		err = json.Unmarshal(text, typed)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s in line %d: %w", o.kind, o.node.Line, err)
-	}
-	return typed, nil
-}
-
 // readRules takes bare rules, or manifests among which is their ConfigMap.
 func readRules(path string, stdin io.Reader) (rules.Source, error) {
 	text, err := readFile(path, stdin, maxRulesFile)
@@ -85,7 +40,7 @@ func readRules(path string, stdin io.Reader) (rules.Source, error) {
 		return rules.Source{}, err
 	}
 	roots, _ := yamldoc.Split(text) // Reading it as rules reports the error.
-	objects := objectsIn(roots, "")
+	objects := yamldoc.Objects(roots)
 	if len(objects) == 0 {
 		if !utf8.ValidString(text) {
 			return rules.Source{}, fmt.Errorf("%s is not UTF-8, which the text in a ConfigMap has to be", path)
@@ -95,8 +50,8 @@ func readRules(path string, stdin io.Reader) (rules.Source, error) {
 
 	var configMaps []*corev1.ConfigMap
 	for _, o := range objects {
-		if o.kind == "ConfigMap" {
-			configMap, err := decode[corev1.ConfigMap](o)
+		if o.Kind == "ConfigMap" {
+			configMap, err := yamldoc.Decode[corev1.ConfigMap](o)
 			if err != nil {
 				return rules.Source{}, fmt.Errorf("%s: %w", path, err)
 			}

@@ -34,7 +34,7 @@ func readSaved(path string, stdin io.Reader) (*saved, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	s := &saved{}
-	for _, o := range objectsIn(roots, "") {
+	for _, o := range yamldoc.Objects(roots) {
 		if err := s.add(o); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
@@ -45,10 +45,10 @@ func readSaved(path string, stdin io.Reader) (*saved, error) {
 	return s, nil
 }
 
-func (s *saved) add(o object) error {
-	switch o.kind {
+func (s *saved) add(o yamldoc.Object) error {
+	switch o.Kind {
 	case "ResourceClaim":
-		claim, err := decode[savedClaim](o)
+		claim, err := yamldoc.Decode[savedClaim](o)
 		if err != nil {
 			return err
 		}
@@ -57,7 +57,7 @@ func (s *saved) add(o object) error {
 		}
 		s.used.add(claim.api())
 	case "ResourceSlice":
-		slice, err := decode[savedSlice](o)
+		slice, err := yamldoc.Decode[savedSlice](o)
 		if err != nil {
 			return err
 		}

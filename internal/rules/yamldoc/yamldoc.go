@@ -1,4 +1,4 @@
-// Package yamldoc splits YAML as tools write it into its documents.
+// Package yamldoc splits YAML as tools write it into its documents and objects.
 package yamldoc
 
 import (
