@@ -17,7 +17,7 @@ const (
 
 func execute(t *testing.T, stdin string, args ...string) (output string, status int) {
 	var out strings.Builder
-	status = Run(t.Context(), args, Streams{In: strings.NewReader(stdin), Out: &out, Err: &out})
+	status = Run(t.Context(), "v1.2.3", args, Streams{In: strings.NewReader(stdin), Out: &out, Err: &out})
 	return out.String(), status
 }
 
@@ -114,14 +114,14 @@ func TestASavedFileIsReadOnlyAsFarAsRulesSeeIt(t *testing.T) {
 func TestTheCommandLineExplainsItself(t *testing.T) {
 	for args, want := range map[string]string{
 		"pool":                        `unknown command "pool"`,
-		"pools -o wide":               "--output must be json",
+		"pools -o xml":                "--output must be one of",
 		"pools --nope":                "unknown flag: --nope",
-		"pools -f x":                  `are for "rules check"`,
+		"pools -f x":                  "unknown shorthand flag",
 		"pools --kubeconfig absent":   "load kubeconfig",
 		"rules check":                 "needs -f FILE",
 		"rules check -f absent":       "open absent",
 		"rules check -f - --slices -": "only one of",
-		"rules check -f - --problems": `is for "pools"`,
+		"rules check -f - --problems": "unknown flag",
 	} {
 		output, status := execute(t, "", strings.Fields(args)...)
 		assert.Contains(t, output, want)
@@ -130,7 +130,7 @@ func TestTheCommandLineExplainsItself(t *testing.T) {
 	for _, args := range []string{"", "help", "pools --help"} {
 		output, status := execute(t, "", strings.Fields(args)...)
 		assert.Zero(t, status)
-		for _, flag := range []string{"--context", "--kubeconfig", "-s, --server", "--as ", "--token", "--request-timeout", "kubectl-dra"} {
+		for _, flag := range []string{"--context", "--kubeconfig", "-s, --server", "--as ", "--token", "--request-timeout", "--proxy-url"} {
 			assert.Contains(t, output, flag)
 		}
 	}

@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
 	draclient "k8s.io/dynamic-resource-allocation/client"
 	"k8s.io/utils/ptr"
@@ -56,13 +54,11 @@ type published interface {
 
 type cluster struct{ client kubernetes.Interface }
 
-func connect(loader clientcmd.ClientConfig) (cluster, error) {
-	config, err := loader.ClientConfig()
+func connect(global *globalFlags) (cluster, error) {
+	config, err := global.restConfig()
 	if err != nil {
-		return cluster{}, fmt.Errorf("load kubeconfig: %w", err)
+		return cluster{}, err
 	}
-	// Requests go one at a time, so a rate limit would only add pauses.
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	client, err := kubernetes.NewForConfig(config)
 	return cluster{client}, err
 }

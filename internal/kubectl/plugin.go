@@ -1,31 +1,16 @@
-// Package kubectl is kubectl slicekeeper.
+// Package kubectl is the command line of kubectl slicekeeper: its flags, and what it prints.
 package kubectl
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
-	"github.com/spf13/pflag"
-	"k8s.io/client-go/tools/clientcmd"
+	"github.com/spf13/cobra"
+
+	"github.com/slicekeeper/slicekeeper/internal/printable"
 )
-
-const help = `Shows what is wrong with the devices that DRA drivers publish. It only reads.
-
-Usage:
-  kubectl slicekeeper pools [--problems] [--driver NAME]
-      Lists the pools of any driver, and names the cause of each problem.
-  kubectl slicekeeper rules check -f FILE [--slices FILE] [--driver NAME]
-      Tries filter rules on the published devices.
-
-The exit status is 1 for a problem or an error.
-To learn why one pod is pending, see https://github.com/kphatak/kubectl-dra.
-
-Flags:
-`
 
 // Streams are those of the process.
 type Streams struct {
@@ -33,105 +18,59 @@ type Streams struct {
 	Out, Err io.Writer
 }
 
-// report is what a command found. As JSON, it may gain fields but loses none.
-type report interface {
-	text() string
-	failed() bool
-}
-
-type options struct {
-	output, driver        string
-	onlyProblems          bool
-	rulesFile, slicesFile string
-	config                clientcmd.ClientConfig
-}
+// errReported ends a command that has already printed why it fails.
+var errReported = errors.New("found a problem")
 
 // Run runs one command, and returns its exit status.
-func Run(ctx context.Context, args []string, streams Streams) int {
-	failed, err := run(ctx, args, streams)
-	if err != nil {
-		_, _ = fmt.Fprintln(streams.Err, "error:", err) // There is nowhere else to say it.
+func Run(ctx context.Context, version string, args []string, streams Streams) int {
+	root := newRootCommand(version)
+	root.SetArgs(append([]string{}, args...)) // For nil, cobra would take those of the process.
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.Err)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
 	}
-	if failed || err != nil {
-		return 1
+	if !errors.Is(err, errReported) {
+		root.PrintErrln("error:", printable.Block(err.Error()))
 	}
-	return 0
+	return 1
 }
 
-func run(ctx context.Context, args []string, streams Streams) (failed bool, err error) {
-	var o options
-	flags := o.flags()
-	err = flags.Parse(args)
-	command := strings.Join(flags.Args(), " ")
-	switch {
-	case errors.Is(err, pflag.ErrHelp) || err == nil && (command == "" || command == "help"):
-		_, err := io.WriteString(streams.Out, help+flags.FlagUsages())
-		return false, err
-	case err != nil:
-		return false, err
-	case o.output != "" && o.output != "json":
-		return false, fmt.Errorf("--output must be json, not %q", o.output)
-	}
+func newRootCommand(version string) *cobra.Command {
+	root := &cobra.Command{
+		Use:         "kubectl-slicekeeper",
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl slicekeeper"},
+		Long: `Shows the devices that DRA drivers publish, and what is wrong with them.
 
-	found, err := o.execute(ctx, command, streams.In)
-	if err != nil {
-		return false, err
+The exit status is 1 for a problem or an error.
+To learn why one pod is pending, see https://github.com/kphatak/kubectl-dra.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
-	if o.output == "json" {
-		encoder := json.NewEncoder(streams.Out)
-		encoder.SetIndent("", "  ")
-		return found.failed(), encoder.Encode(found)
-	}
-	_, err = io.WriteString(streams.Out, found.text())
-	return found.failed(), err
+	global := newGlobalFlags(root)
+	root.AddCommand(
+		newPoolsCommand(global),
+		newRulesCommand(global),
+		newVersionCommand(version),
+	)
+
+	// Flags may come before their command. Cobra would take that for the value of a flag that it does not know.
+	root.Flags().Bool("problems", false, "")
+	root.Flags().Lookup("problems").Hidden = true
+	return root
 }
 
-func (o *options) flags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("kubectl slicekeeper", pflag.ContinueOnError)
-	flags.SortFlags, flags.Usage = false, func() {}
-	flags.SetOutput(io.Discard)
-	flags.StringVarP(&o.output, "output", "o", "", "json, for programs")
-	flags.StringVar(&o.driver, "driver", "", "Look only at this driver")
-	flags.BoolVar(&o.onlyProblems, "problems", false, "pools: list only those with a problem")
-	flags.StringVarP(&o.rulesFile, "filename", "f", "", "rules check: a file with rules or their ConfigMap, or - for standard input")
-	flags.StringVar(&o.slicesFile, "slices", "", `rules check: a saved "kubectl get resourceslices -o yaml", in place of the cluster`)
-
-	loading, overrides, names := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}, clientcmd.RecommendedConfigOverrideFlags("")
-	names.ClusterOverrideFlags.APIServer.ShortName = "s"
-	flags.StringVar(&loading.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file")
-	clientcmd.BindOverrideFlags(overrides, flags, names)
-	o.config = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides)
-	return flags
-}
-
-func (o *options) execute(ctx context.Context, command string, stdin io.Reader) (report, error) {
-	switch {
-	case command == "pools" && o.rulesFile+o.slicesFile != "":
-		return nil, errors.New(`--filename and --slices are for "rules check"`)
-	case command == "pools":
-		c, err := connect(o.config)
-		if err != nil {
-			return nil, err
-		}
-		return listPools(ctx, c, o.driver, o.onlyProblems)
-	case command != "rules check":
-		return nil, fmt.Errorf(`unknown command %q: there are "pools" and "rules check"`, command)
-	case o.onlyProblems:
-		return nil, errors.New(`--problems is for "pools"`)
-	case o.rulesFile == "":
-		return nil, errors.New(`"rules check" needs -f FILE`)
-	case o.rulesFile == "-" && o.slicesFile == "-":
-		return nil, errors.New("only one of -f and --slices can be standard input")
+func newVersionCommand(version string) *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the plugin's version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "kubectl-slicekeeper", version)
+			return err
+		},
 	}
-
-	source, err := readRules(o.rulesFile, stdin)
-	if err != nil {
-		return nil, err
-	}
-	return checkRules(ctx, source, o.driver, func() (published, error) {
-		if o.slicesFile != "" {
-			return readSaved(o.slicesFile, stdin)
-		}
-		return connect(o.config)
-	})
 }

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
+	"github.com/slicekeeper/slicekeeper/internal/printable"
 )
 
 type poolsReport struct {
@@ -78,14 +78,14 @@ func (r poolsReport) text() string {
 		var causes []string
 		for _, p := range pool.Problems {
 			causes = append(causes, p.Cause)
-			fmt.Fprintf(&details, "%s/%s: %s: %s\n", printable(pool.Driver), printable(pool.Pool), printable(p.Cause), printable(p.Message))
+			fmt.Fprintf(&details, "%s/%s: %s: %s\n", printable.Line(pool.Driver), printable.Line(pool.Pool), printable.Line(p.Cause), printable.Line(p.Message))
 		}
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d/%d\t%d\t%d\t%s\t%s",
-			printable(pool.Driver), printable(pool.Pool), cmp.Or(some(pool.Nodes), "<none>"), pool.Slices, pool.SlicesExpected,
-			pool.Offered, pool.Tainted, orUnknown(pool.InUse), printable(cmp.Or(strings.Join(slices.Compact(causes), ","), "OK"))))
+			printable.Line(pool.Driver), printable.Line(pool.Pool), cmp.Or(some(pool.Nodes), "<none>"), pool.Slices, pool.SlicesExpected,
+			pool.Offered, pool.Tainted, orUnknown(pool.InUse), printable.Line(cmp.Or(strings.Join(slices.Compact(causes), ","), "OK"))))
 	}
 	for _, c := range r.Rules {
-		fmt.Fprintf(&details, "%s: %s: %s\n", c.ConfigMap, printable(c.Cause), printable(c.Message))
+		fmt.Fprintf(&details, "%s: %s: %s\n", c.ConfigMap, printable.Line(c.Cause), printable.Line(c.Message))
 	}
 	for _, note := range r.Notes {
 		fmt.Fprintln(&details, note)
@@ -119,14 +119,4 @@ func orUnknown(count *int) string {
 		return "?"
 	}
 	return fmt.Sprint(*count)
-}
-
-// printable keeps the text of an Event, which anyone may write, from controlling the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }

@@ -20,7 +20,7 @@ import (
 // kubectl runs the plugin for the scenario's driver.
 func (s *scenario) kubectl(stdin string, args ...string) (output string, status int) {
 	var out strings.Builder
-	status = kubectl.Run(s.ctx(), append(args, "--kubeconfig", s.cp.Kubeconfig, "--driver", s.driver), kubectl.Streams{In: strings.NewReader(stdin), Out: &out, Err: &out})
+	status = kubectl.Run(s.ctx(), "test", append(args, "--kubeconfig", s.cp.Kubeconfig, "--driver", s.driver), kubectl.Streams{In: strings.NewReader(stdin), Out: &out, Err: &out})
 	return out.String(), status
 }
 

@@ -35,7 +35,7 @@ func (d *demo) inspect(ctx context.Context) error {
 func (d *demo) kubectl(ctx context.Context, stdin string, wantStatus int, args ...string) error {
 	fmt.Println("   $ kubectl slicekeeper", strings.Join(args, " "))
 	var out strings.Builder
-	status := kubectl.Run(ctx, append(args, "--kubeconfig", d.Kubeconfig), kubectl.Streams{In: strings.NewReader(stdin), Out: &out, Err: &out})
+	status := kubectl.Run(ctx, "demo", append(args, "--kubeconfig", d.Kubeconfig), kubectl.Streams{In: strings.NewReader(stdin), Out: &out, Err: &out})
 	for line := range strings.Lines(out.String()) {
 		fmt.Println(strings.TrimRight("   "+line, " \n"))
 	}
