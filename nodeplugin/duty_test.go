@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
+	"github.com/slicekeeper/slicekeeper/internal/node/statefile"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/statefile"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

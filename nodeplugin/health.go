@@ -3,7 +3,7 @@ package nodeplugin
 import (
 	"errors"
 
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
+	"github.com/slicekeeper/slicekeeper/internal/node/health"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

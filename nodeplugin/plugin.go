@@ -8,9 +8,9 @@ import (
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
+	"github.com/slicekeeper/slicekeeper/internal/node/claims"
+	"github.com/slicekeeper/slicekeeper/internal/node/health"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/caretaker"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/inuse"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -36,7 +36,7 @@ type parts struct {
 	barrier    barrier
 	problems   *problems
 	rules      *rules
-	publisher  *inuse.Publisher
+	publisher  *claims.Publisher
 	supervisor *supervisor
 	caretaker  *caretaker.Caretaker
 	// health is nil without Config.DeviceHealth.
@@ -54,13 +54,13 @@ func (p *Plugin) PublishResources(ctx context.Context, resources resourceslice.D
 		// A call of the kubelet can come between the end of Start and the assignment of its result.
 		return recoverable(resourceslice.ErrNotStarted)
 	}
-	return forDriver(p.submitAll(resources, inuse.FromPool, func(all resourceslice.DriverResources) error { return p.Controller.PublishResources(ctx, all) }))
+	return forDriver(p.submitAll(resources, claims.FromPool, func(all resourceslice.DriverResources) error { return p.Controller.PublishResources(ctx, all) }))
 }
 
 // PublishInventories is [resourceslice.Controller.PublishInventories], with the
 // errors of [Plugin.PublishResources].
 func (p Plugin) PublishInventories(ctx context.Context, resources resourceslice.DriverResources) error {
-	return forDriver(p.submitAll(resources, inuse.FromMerged, func(all resourceslice.DriverResources) error { return p.Controller.PublishInventories(ctx, all) }))
+	return forDriver(p.submitAll(resources, claims.FromMerged, func(all resourceslice.DriverResources) error { return p.Controller.PublishInventories(ctx, all) }))
 }
 
 func forDriver(err error) error {
@@ -75,13 +75,13 @@ func (p Plugin) Update(resources *resourceslice.DriverResources) {
 	if resources == nil {
 		resources = &resourceslice.DriverResources{}
 	}
-	_ = p.submitAll(*resources, inuse.FromPool, func(all resourceslice.DriverResources) error {
+	_ = p.submitAll(*resources, claims.FromPool, func(all resourceslice.DriverResources) error {
 		p.Controller.Update(&all)
 		return nil
 	})
 }
 
-func (p Plugin) submitAll(resources resourceslice.DriverResources, form func(resourceslice.Pool) inuse.Submission, submit func(resourceslice.DriverResources) error) error {
+func (p Plugin) submitAll(resources resourceslice.DriverResources, form func(resourceslice.Pool) claims.Submission, submit func(resourceslice.DriverResources) error) error {
 	if p.parts == nil {
 		return submit(resources)
 	}
@@ -96,7 +96,7 @@ func (p Plugin) UpdatePool(name string, pool resourceslice.Pool) error {
 	if p.parts == nil {
 		return p.Controller.UpdatePool(name, pool)
 	}
-	return p.submit(name, inuse.FromPool(pool))
+	return p.submit(name, claims.FromPool(pool))
 }
 
 // UpdateInventory is [resourceslice.Controller.UpdateInventory].
@@ -104,10 +104,10 @@ func (p Plugin) UpdateInventory(name string, inventory resourceslice.Inventory) 
 	if p.parts == nil {
 		return p.Controller.UpdateInventory(name, inventory)
 	}
-	return p.submit(name, inuse.FromInventory(inventory))
+	return p.submit(name, claims.FromInventory(inventory))
 }
 
-func (p *parts) submit(name string, submission inuse.Submission) error {
+func (p *parts) submit(name string, submission claims.Submission) error {
 	p.caretaker.Release(name)
 	p.supervisor.beforeSubmission()
 	defer p.devicesChanged()

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/registration"
+	"github.com/slicekeeper/slicekeeper/internal/node/registration"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

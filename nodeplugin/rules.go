@@ -8,9 +8,9 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"github.com/slicekeeper/slicekeeper/internal/node/claims"
+	"github.com/slicekeeper/slicekeeper/internal/node/health"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/inuse"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -21,7 +21,7 @@ type rules struct {
 	// driverFilter may be nil.
 	driverFilter resourceslice.Filter
 	controller   *resourceslice.Controller
-	publisher    *inuse.Publisher
+	publisher    *claims.Publisher
 
 	// mu orders the calls of update, and guards the next group.
 	mu sync.Mutex

@@ -15,11 +15,11 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
+	"github.com/slicekeeper/slicekeeper/internal/node/claims"
+	"github.com/slicekeeper/slicekeeper/internal/node/election"
+	"github.com/slicekeeper/slicekeeper/internal/node/health"
+	"github.com/slicekeeper/slicekeeper/internal/node/registration"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/caretaker"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/inuse"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/registration"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/succession"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -113,7 +113,7 @@ func (c Config) newPlugin(logger klog.Logger, driver kubeletplugin.DRAPlugin, op
 	if p.Controller, err = resourceslice.New(options); err != nil {
 		return nil, err
 	}
-	p.publisher = inuse.NewPublisher(p.Controller, options)
+	p.publisher = claims.NewPublisher(p.Controller, options)
 	p.rules.controller, p.rules.publisher = p.Controller, p.publisher
 	p.caretaker = caretaker.New(p.Controller, options)
 	p.supervisor = &supervisor{controller: p.Controller, caretaker: p.caretaker, rules: p.rules, logger: logger, report: p.problems.add}
@@ -171,7 +171,7 @@ func (c Config) serve(ctx context.Context, p *Plugin, driver kubeletplugin.DRAPl
 		p.running.Go(func() { wait.Until(p.health.Sync, checkInterval, ctx.Done()) })
 	}
 	if c.SingleWriter {
-		p.supervisor.member = succession.Join(dir, filepath.Base(socket), p.problems.add)
+		p.supervisor.member = election.Join(dir, filepath.Base(socket), p.problems.add)
 	}
 	p.supervisor.check(ctx)
 	p.running.Go(func() { p.supervisor.run(ctx) })
@@ -184,7 +184,7 @@ func (c Config) serve(ctx context.Context, p *Plugin, driver kubeletplugin.DRAPl
 func (c Config) followsClaims() bool { return c.KeepPreparedDevices || c.DeviceHealth }
 
 // wrap returns the driver as the Helper is to see it.
-func (c Config) wrap(driver kubeletplugin.DRAPlugin, publisher *inuse.Publisher) kubeletplugin.DRAPlugin {
+func (c Config) wrap(driver kubeletplugin.DRAPlugin, publisher *claims.Publisher) kubeletplugin.DRAPlugin {
 	if !c.followsClaims() {
 		return driver
 	}

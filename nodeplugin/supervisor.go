@@ -14,9 +14,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/internal/node/election"
+	"github.com/slicekeeper/slicekeeper/internal/node/registration"
 	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/caretaker"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/registration"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/succession"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -36,8 +36,8 @@ type supervisor struct {
 	// mu orders the checks, and guards the rest.
 	mu sync.Mutex
 	// member is nil without Config.SingleWriter.
-	member  *succession.Member
-	role    succession.Role
+	member  *election.Member
+	role    election.Role
 	verdict registration.Verdict
 	lockErr error
 	stopped bool
@@ -76,9 +76,9 @@ func (s *supervisor) check(ctx context.Context) {
 	newlyWithdrawn := verdict.Withdraw && !s.verdict.Withdraw
 	s.verdict = verdict
 
-	assume := func(role succession.Role) {
+	assume := func(role election.Role) {
 		if role != s.role {
-			s.logger.V(2).Info("The pod that writes the ResourceSlices has changed", "thisOne", role == succession.Writer)
+			s.logger.V(2).Info("The pod that writes the ResourceSlices has changed", "thisOne", role == election.Writer)
 		}
 		s.role = role
 		next := dutyOf(verdict, role)
@@ -88,7 +88,7 @@ func (s *supervisor) check(ctx context.Context) {
 		}
 	}
 	if s.member == nil {
-		assume(succession.Writer)
+		assume(election.Writer)
 		return
 	}
 	status := s.controller.Status()
@@ -109,9 +109,9 @@ func stopsPublishing(err error) bool {
 	return err != nil && !errors.As(err, new(*field.Error)) // The cause of each InvalidError.
 }
 
-func dutyOf(verdict registration.Verdict, role succession.Role) duty.Duty {
+func dutyOf(verdict registration.Verdict, role election.Role) duty.Duty {
 	switch {
-	case verdict.Covered || role != succession.Writer:
+	case verdict.Covered || role != election.Writer:
 		return duty.Duty{StandBy: true}
 	case verdict.Withdraw:
 		return duty.Duty{Withdrawn: verdict.Problem}
@@ -130,7 +130,7 @@ func (s *supervisor) hasStopped() bool {
 func (s *supervisor) behindOlder() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.role == succession.Unable || s.role == succession.Next {
+	if s.role == election.Unable || s.role == election.Next {
 		return errBehindOlder
 	}
 	return nil
@@ -146,7 +146,7 @@ func (s *supervisor) awaitTurn(ctx context.Context) error {
 		if s.verdict.Withdraw {
 			withdrawn = s.verdict.Problem
 		}
-		return s.stopped || s.role != succession.Next, nil
+		return s.stopped || s.role != election.Next, nil
 	}); err != nil {
 		return fmt.Errorf("%w: %w", errBehindOlder, context.Cause(ctx))
 	}

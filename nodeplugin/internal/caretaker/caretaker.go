@@ -21,7 +21,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/internal/kube/listwatch"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
+	"github.com/slicekeeper/slicekeeper/internal/node/health"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

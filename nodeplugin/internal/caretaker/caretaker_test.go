@@ -19,8 +19,8 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/internal/node/health"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/health"
 	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )

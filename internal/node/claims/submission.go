@@ -1,6 +1,6 @@
-// Package inuse keeps the devices of prepared claims published when a driver's
+// Package claims keeps the devices of prepared claims published when a driver's
 // scan misses them.
-package inuse
+package claims
 
 import (
 	"iter"

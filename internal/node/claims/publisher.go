@@ -1,4 +1,4 @@
-package inuse
+package claims
 
 import (
 	"maps"
@@ -12,7 +12,7 @@ import (
 	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	draclient "k8s.io/dynamic-resource-allocation/client"
 
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/statefile"
+	"github.com/slicekeeper/slicekeeper/internal/node/statefile"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 

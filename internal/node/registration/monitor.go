@@ -19,7 +19,7 @@ import (
 	"k8s.io/klog/v2"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/socket"
+	"github.com/slicekeeper/slicekeeper/internal/node/socket"
 )
 
 var (

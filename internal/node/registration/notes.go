@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/socket"
+	"github.com/slicekeeper/slicekeeper/internal/node/socket"
 )
 
 // An instance that withdraws its devices leaves a note beside its DRA socket.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/statefile"
+	"github.com/slicekeeper/slicekeeper/internal/node/statefile"
 )
 
 // Tracker keeps the ledger, and tells the controller and the kubelet about it.

@@ -1,9 +1,9 @@
-// Package succession decides which of a node's overlapping plugin pods writes.
+// Package election decides which of a node's overlapping plugin pods writes.
 //
 // The pods share a directory. Each one that is able to publish holds a lock of
 // its own there, and the newest of those also holds the writer's lock. The kernel
 // releases locks however a process ends.
-package succession
+package election
 
 import (
 	"errors"
@@ -15,7 +15,7 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 
-	"github.com/slicekeeper/slicekeeper/nodeplugin/internal/statefile"
+	"github.com/slicekeeper/slicekeeper/internal/node/statefile"
 )
 
 const (

@@ -1,4 +1,4 @@
-package inuse
+package claims
 
 import (
 	"errors"
