@@ -19,7 +19,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/filter"
-	"github.com/slicekeeper/slicekeeper/internal/duty"
+	core "github.com/slicekeeper/slicekeeper/internal/controller"
+	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
 	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/owner"
@@ -57,7 +58,6 @@ type cluster struct {
 	*testing.T
 	*fake.Clientset
 	version int
-	duty    duty.Source
 }
 
 func run(t *testing.T, test func(*cluster)) {
@@ -73,7 +73,7 @@ func (c *cluster) start(node string) *resourceslice.Controller {
 	}
 	options.Hooks, err = Hooks(c.Context(), c, options)
 	require.NoError(c, err)
-	controller, err := resourceslice.StartController(duty.NewContext(klog.NewContext(c.Context(), klog.Logger{}), c.duty), options)
+	controller, err := resourceslice.StartController(klog.NewContext(c.Context(), klog.Logger{}), options)
 	require.NoError(c, err)
 	c.Cleanup(controller.Stop)
 	time.Sleep(time.Millisecond) // The recorder names Events by the time.
@@ -244,19 +244,20 @@ func TestAFlappingPoolSlowsDownAndItsLastStateIsRecorded(t *testing.T) {
 
 func TestAnInstanceThatStandsBySaysNothingUntilItTakesOver(t *testing.T) {
 	run(t, func(c *cluster) {
-		setter := make(chan func(duty.Duty), 1)
-		c.duty = func(_ context.Context, set func(duty.Duty)) { setter <- set }
-		controller, set := c.start("a"), <-setter
+		controller := c.start("a")
+		set := (*core.Controller)(controller).SetRole
+		set(desired.Role{StandBy: true})
+		c.take()
 		require.Error(c, controller.UpdatePool("p", invalid()))
-		set(duty.Duty{})
+		set(desired.Role{})
 		first := c.take()
 		require.Contains(c, strings.Join(first, "\n"), "PoolRefused")
 
-		set(duty.Duty{StandBy: true})
+		set(desired.Role{StandBy: true})
 		time.Sleep(time.Hour)
 		assert.Empty(c, c.take(), "it would contradict the instance that publishes")
 
-		set(duty.Duty{})
+		set(desired.Role{})
 		assert.Equal(c, first, c.take())
 	})
 }

@@ -17,7 +17,9 @@ git archive "$base" | tar -x -C "$scratch/base"
 "$apidiff" -m -w "$scratch/new" "$module"
 
 "$apidiff" -m "$scratch/old" "$scratch/new" 2> >(grep -v '^Ignoring internal package' >&2) | tee "$scratch/report"
-if grep -q '^Incompatible changes' "$scratch/report"; then
+# Config has gained a list, so it can no longer be compared with ==. The manual says so.
+accepted='^- \./nodeplugin\.Config: old is comparable, new is not$'
+if sed -n '/^Incompatible changes/,/^Compatible changes/p' "$scratch/report" | grep '^- ' | grep -qv "$accepted"; then
 	exit 1
 fi
 echo "The API is compatible with $base."

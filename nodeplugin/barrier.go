@@ -38,3 +38,18 @@ func (b barrier) options() []kubeletplugin.Option {
 		}),
 	}
 }
+
+type errorHandler = func(ctx context.Context, err error, msg string)
+
+// handler returns the controller's ErrorHandler. Without one of its own, the driver gets recoverable errors.
+func (b barrier) handler(own errorHandler, driver kubeletplugin.DRAPlugin) errorHandler {
+	return func(ctx context.Context, err error, msg string) {
+		switch {
+		case b.pass(ctx) != nil:
+		case own != nil:
+			own(ctx, err, msg)
+		default:
+			driver.HandleError(ctx, recoverable(err), msg)
+		}
+	}
+}

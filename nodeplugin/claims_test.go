@@ -1,25 +1,23 @@
 package nodeplugin_test
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
-	draapi "k8s.io/kubelet/pkg/apis/dra/v1"
 
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
+
+const missing = " d.example/missing"
 
 var keep = nodeplugin.Config{KeepPreparedDevices: true}
 
@@ -29,7 +27,8 @@ func TestADeviceThatPreparingHidesStaysUntilUnprepare(t *testing.T) {
 	writes := p.GetStats()
 	p.driver.during = func() error { return p.UpdateInventory("n", inventory("a", "c")) }
 	p.use("b")
-	assert.Equal(t, []string{"a", "b", "c"}, p.settled())
+	assert.Equal(t, []string{"a", "b" + missing, "c"}, p.settled())
+	writes.NumUpdates++
 	assert.Equal(t, writes, p.GetStats())
 
 	p.unprepare("b")
@@ -46,7 +45,7 @@ func TestAClaimMayBePreparedBeforeTheFirstScan(t *testing.T) {
 	p = p.start(keep, "b")
 	p.use("b")
 	p.scan("a")
-	assert.Equal(t, []string{"a", "b"}, p.published())
+	assert.Equal(t, []string{"a", "b" + missing}, p.published())
 }
 
 func TestAClaimMayBePreparedBeforeItsOwnPoolsFirstScan(t *testing.T) {
@@ -58,30 +57,33 @@ func TestAClaimMayBePreparedBeforeItsOwnPoolsFirstScan(t *testing.T) {
 	require.NoError(t, p.UpdateInventory("other", inventory("c")))
 	p.use("b")
 	p.scan("a")
-	assert.Equal(t, []string{"a", "b", "c"}, p.published())
+	assert.Equal(t, []string{"a", "b" + missing, "c"}, p.published())
 }
 
-func TestPreparingFailsWhileItsDeviceCannotBeLookedUp(t *testing.T) {
-	n := newNode(t)
-	var failing atomic.Bool
-	n.client.PrependReactor("list", "resourceslices", func(clienttesting.Action) (bool, runtime.Object, error) {
-		return failing.Load(), nil, errors.New("overloaded")
-	})
-	p := n.start(keep, "a")
-	p.scan("a", "b")
+func TestPrepareCanLookUpAClaimsDevices(t *testing.T) {
+	p := newNode(t).start(keep, "a")
+	p.scan("kept", "stored")
+	p.use("kept")
 	p.Stop()
+	lookUp := func(results ...resourceapi.DeviceRequestAllocationResult) ([]nodeplugin.ClaimedDevice, error) {
+		allocation := &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{Results: results}}
+		return p.ClaimedDevices(&resourceapi.ResourceClaim{Status: resourceapi.ResourceClaimStatus{Allocation: allocation}})
+	}
+	claimed := func(name string) nodeplugin.ClaimedDevice {
+		return nodeplugin.ClaimedDevice{Result: result(name), Device: fixture.Device(name)}
+	}
 
 	p = p.start(keep, "b")
-	p.allocate("b", result("b"))
-	failing.Store(true)
-	_, err := draapi.NewDRAPluginClient(p.service()).NodePrepareResources(t.Context(),
-		&draapi.NodePrepareResourcesRequest{Claims: []*draapi.Claim{{Namespace: "ns", Name: "b", Uid: "b"}}})
-	require.ErrorContains(t, err, "overloaded")
+	devices, err := lookUp(result("stored"), resourceapi.DeviceRequestAllocationResult{Driver: "other.example"})
+	require.NoError(t, err)
+	assert.Equal(t, []nodeplugin.ClaimedDevice{claimed("stored")}, devices)
 
-	failing.Store(false)
-	p.prepare("b")
-	p.scan("a")
-	assert.Equal(t, []string{"a", "b"}, p.published())
+	p.scan("new")
+	devices, err = lookUp(result("new"), result("kept"))
+	require.NoError(t, err)
+	assert.Equal(t, []nodeplugin.ClaimedDevice{claimed("new"), claimed("kept")}, devices)
+	_, err = lookUp(result("stored"))
+	assert.ErrorContains(t, err, `device "stored" of pool "n"`)
 }
 
 func TestADeviceIsKeptAsItWasLastSubmitted(t *testing.T) {
@@ -93,7 +95,7 @@ func TestADeviceIsKeptAsItWasLastSubmitted(t *testing.T) {
 	require.NoError(t, p.UpdateInventory("n", changed))
 	changed.Devices[0].Taints[0].Key = "the-driver-may-reuse-its-memory"
 	p.scan()
-	assert.Equal(t, []string{"a " + fixture.Unhealthy.Key}, p.published())
+	assert.Equal(t, []string{"a " + fixture.Unhealthy.Key + missing}, p.published())
 }
 
 func TestKeepingDevicesIsOptIn(t *testing.T) {
@@ -116,6 +118,7 @@ func TestNoWayOfSubmittingDropsADeviceInUse(t *testing.T) {
 		"no pools":           {func(p *pod) { p.Update(nil) }, nil},
 		"UpdatePool":         {func(p *pod) { assert.NoError(p.t, p.UpdatePool("n", resourceslice.Pool{})) }, nil},
 		"UpdateInventory":    {func(p *pod) { p.scan() }, nil},
+		"the controller":     {func(p *pod) { assert.NoError(p.t, p.Controller.UpdatePool("n", other)) }, []string{"c"}},
 		"RemovePool":         {func(p *pod) { p.RemovePool("n") }, nil},
 		"RemovePoolsExcept":  {func(p *pod) { p.RemovePoolsExcept() }, nil},
 	} {
@@ -129,7 +132,7 @@ func TestNoWayOfSubmittingDropsADeviceInUse(t *testing.T) {
 					p = p.start(keep, "b")
 				}
 				test.submit(p)
-				assert.Equal(t, append([]string{"b"}, test.rest...), p.settled())
+				assert.Equal(t, append([]string{"b" + missing}, test.rest...), p.settled())
 				p.unprepare("b")
 				assert.Equal(t, test.rest, p.settled())
 			})
@@ -150,7 +153,7 @@ func TestAPoolTooLargeForASliceStaysAnInventoryAsClaimsEnd(t *testing.T) {
 	publish(names...)
 	p.use("d0")
 	publish(names[1:]...)
-	assert.ElementsMatch(t, names, p.settled())
+	assert.ElementsMatch(t, append([]string{"d0" + missing}, names[1:]...), p.settled())
 	p.unprepare("d0")
 	assert.ElementsMatch(t, names[1:], p.settled())
 }
@@ -183,7 +186,7 @@ func TestWithdrawRemovesDevicesInUseForGood(t *testing.T) {
 	assert.Empty(t, p.settled())
 }
 
-func TestOnlySuccessChangesWhatIsPrepared(t *testing.T) {
+func TestNoFailureLetsADeviceGo(t *testing.T) {
 	p := newNode(t).start(keep, "a")
 	p.scan("a", "b")
 	p.use("a")
@@ -192,7 +195,7 @@ func TestOnlySuccessChangesWhatIsPrepared(t *testing.T) {
 	p.unprepare("a")
 	p.use("b")
 	p.scan()
-	assert.Equal(t, []string{"a"}, p.published())
+	assert.Equal(t, []string{"a" + missing, "b" + missing}, p.published())
 }
 
 func TestADeviceStaysWhileAnyClaimHoldsIt(t *testing.T) {
@@ -205,7 +208,7 @@ func TestADeviceStaysWhileAnyClaimHoldsIt(t *testing.T) {
 	p.use("a")
 	p.scan()
 	p.unprepare("a")
-	assert.Equal(t, []string{"a"}, p.settled())
+	assert.Equal(t, []string{"a" + missing}, p.settled())
 }
 
 func TestOnePodKeepsWhatTheOtherPrepared(t *testing.T) {
@@ -217,7 +220,7 @@ func TestOnePodKeepsWhatTheOtherPrepared(t *testing.T) {
 	require.NoError(t, newer.UpdatePool("other", resourceslice.Pool{}))
 	newer.use("b")
 	older.scan("a")
-	assert.Equal(t, []string{"a", "b"}, n.published())
+	n.awaitPublished("a", "b"+missing)
 	newer.unprepare("b")
 	n.awaitPublished("a")
 }
@@ -230,7 +233,7 @@ func TestAClaimThatWasUnpreparedUnseenIsForgotten(t *testing.T) {
 	p.Stop()
 	require.NoError(t, p.client.ResourceV1().ResourceClaims("ns").Delete(t.Context(), "b", metav1.DeleteOptions{}))
 	p.start(keep, "b").scan()
-	p.awaitPublished("a")
+	p.awaitPublished("a" + missing)
 }
 
 func TestCorruptStateIsReportedAndStopsNothing(t *testing.T) {
@@ -250,5 +253,5 @@ func TestCorruptStateIsReportedAndStopsNothing(t *testing.T) {
 	p.scan("a")
 	p.use("a")
 	p.scan()
-	assert.Equal(t, []string{"a"}, n.published())
+	assert.Equal(t, []string{"a" + missing}, n.published())
 }

@@ -2,8 +2,13 @@ package nodeplugin_test
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -130,9 +135,12 @@ func TestARestartWritesOnlyTheTaintsThatAreLacking(t *testing.T) {
 	p := n.start(withHealth, "a")
 	require.NoError(t, p.UpdatePool("n", fixture.Pool(1, resourceapi.ResourceSliceMaxDevices)))
 	p.settled()
-	p.Controller.Stop()
+	var stopping atomic.Bool
+	stopping.Store(true)
+	n.client.PrependReactor("*", "resourceslices", func(clienttesting.Action) (bool, runtime.Object, error) { return stopping.Load(), nil, errUnreachable })
 	p.report(nodeplugin.HealthStateUnhealthy, "s0-7")
 	p.Stop()
+	stopping.Store(false)
 	require.Contains(t, n.published(), "s0-7")
 
 	p = n.start(withHealth, "b")
@@ -202,4 +210,45 @@ func TestHealthDoesNotDependOnTheDriversFilter(t *testing.T) {
 	update(func(context.Context, string, *resourceapi.Device) (string, error) { return "", nil }, nil)
 	p.report(nodeplugin.HealthStateHealthy, "b")
 	assert.Equal(t, []string{"a health.d.example/ecc", "b", "c"}, p.settled())
+}
+
+func TestADeviceThatScansHaveLostIsNotHealthy(t *testing.T) {
+	p := newNode(t).start(withHealth, "a")
+	p.scan("used", "checked", "found")
+	p.use("used")
+	p.report(nodeplugin.HealthStateHealthy, "checked")
+	p.scan("found")
+	assert.Equal(t, map[string]string{"used": "UNKNOWN", "checked": "UNKNOWN", "found": "HEALTHY"}, p.health())
+}
+
+func TestReportsCanBeListedAndCleared(t *testing.T) {
+	p := newNode(t).start(nodeplugin.Config{DeviceHealth: true, HealthSources: []nodeplugin.HealthSource{{Name: "xid", TaintKey: "d.example/xid"}}}, "a")
+	p.scan("a", "b")
+	reports := []nodeplugin.HealthReport{
+		{Pool: "n", Devices: []string{"a"}, Source: "xid", State: nodeplugin.HealthStateFatal, TaintValue: "48"},
+		{Pool: "n", Devices: []string{"b"}, Source: "xid", State: nodeplugin.HealthStateWarning, Message: "retried"},
+	}
+	require.NoError(t, errors.Join(p.ReportHealth(reports[0]), p.ReportHealth(reports[1])))
+	assert.Equal(t, reports, p.HealthReports())
+	assert.Equal(t, []string{"a d.example/xid", "b d.example/xid"}, p.settled())
+	assert.Equal(t, map[string]string{"a": "UNHEALTHY", "b": "HEALTHY"}, p.health())
+
+	require.NoError(t, p.ClearHealthReports(func(r nodeplugin.HealthReport) bool { return r.Devices[0] == "a" }))
+	assert.Equal(t, reports[1:], p.HealthReports())
+	require.NoError(t, p.ClearHealthReports(nil))
+	assert.Equal(t, []string{"a", "b"}, p.settled())
+}
+
+func TestARollbackEndsTheTaintsOfASourceThatOnlyTheNewerReleaseHas(t *testing.T) {
+	declaring := func(source string) nodeplugin.Config {
+		return nodeplugin.Config{DeviceHealth: true, SingleWriter: true, HealthSources: []nodeplugin.HealthSource{{Name: source}}}
+	}
+	n := newNode(t)
+	older := n.start(declaring("xid"), "a")
+	older.scan("a")
+	newer := n.start(declaring("ecc"), "b")
+	newer.report(nodeplugin.HealthStateFatal, "a")
+	n.awaitPublished("a health.d.example/ecc")
+	newer.Stop()
+	n.awaitPublished("a")
 }

@@ -1,13 +1,17 @@
 package nodeplugin
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
+	"context"
 	"net/http"
-	"time"
+	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/node/registration"
+	"github.com/slicekeeper/slicekeeper/internal/probe"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -15,71 +19,86 @@ import (
 var ErrNotRegistered = registration.ErrNotRegistered
 
 // Ready is [resourceslice.Controller.Ready]. It also fails while the plugin has
-// lost its registration or is rejected, but not before it has heard from a
-// kubelet. For a pod's probe, [Plugin.ReadinessHandler] is the better fit.
+// lost its registration or is rejected, and under Config.RegistrationTimeout until it
+// is registered. For a pod's probe, [Plugin.ReadinessHandler] is the better fit.
 func (p Plugin) Ready(r *http.Request) error {
-	if p.parts == nil {
+	if p.node == nil {
 		return p.Controller.Ready(r)
 	}
-	return cmp.Or(p.verdict().Problem, p.Controller.Ready(r), p.supervisor.behindOlder())
-}
-
-func (p Plugin) verdict() registration.Verdict {
-	if p.parts == nil {
-		return registration.Verdict{}
-	}
-	return p.supervisor.registration.Verdict(time.Now())
+	return p.node.Ready()
 }
 
 // LivenessHandler answers a liveness probe. It fails once the plugin has stopped,
-// or has tried for 10 s to get its registration back. The API server plays no
+// has been without its registration for 30 s or Config.RegistrationTimeout, or has
+// had all Prepares blocked by one call for 2 minutes. The API server plays no
 // part, since a restart would not bring that back.
-func (p *Plugin) LivenessHandler() http.Handler {
-	return probe(func(*http.Request) error {
-		if err := p.Status().Err; errors.Is(err, resourceslice.ErrStopped) {
-			return err
-		}
-		if verdict := p.verdict(); verdict.Lasting {
-			return verdict.Problem
-		}
+func (p *Plugin) LivenessHandler() http.Handler { return probe.Handler(p.live) }
+
+// ReadinessHandler is [resourceslice.Controller.ReadinessHandler], but passes only
+// once the kubelet has registered the plugin and no older pod writes in its place.
+// So a rolling update stops no pod before its successor works.
+func (p *Plugin) ReadinessHandler() http.Handler { return probe.Handler(p.serving) }
+
+func (p *Plugin) live() error {
+	switch {
+	case p == nil:
 		return nil
-	})
-}
-
-// ReadinessHandler answers a readiness probe. It passes if the kubelet has
-// registered the plugin and each pool is published, so a rolling update stops no
-// pod before its successor works. Degraded pools pass while some device is on
-// offer, that is, published without a blocking taint: one bad device does not
-// stall an update, and an update that leaves no device does not spread.
-func (p *Plugin) ReadinessHandler() http.Handler {
-	return probe(func(r *http.Request) error {
-		if verdict := p.verdict(); !verdict.Registered {
-			return cmp.Or(verdict.Problem, ErrNotRegistered)
-		}
-		if err := p.Controller.Ready(r); err != nil && !degradedButOffering(p.Status(), p.rules.onOffer) {
-			return err
-		}
-		return p.supervisor.behindOlder()
-	})
-}
-
-func degradedButOffering(status resourceslice.Status, onOffer func(string, resourceslice.PoolStatus) int) bool {
-	offered := 0
-	for name, pool := range status.Pools {
-		if pool.State != resourceslice.StatePublished && pool.State != resourceslice.StateDegraded {
-			return false
-		}
-		offered += onOffer(name, pool)
+	case p.node == nil:
+		return p.core().Conditions().Stopped
 	}
-	return status.Err == nil && offered > 0
+	return p.node.Live()
 }
 
-func probe(check func(*http.Request) error) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := check(r); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = fmt.Fprintln(w, "ok")
-	})
+func (p *Plugin) serving() error {
+	switch {
+	case p == nil:
+		return resourceslice.ErrNotStarted
+	case p.node == nil:
+		return ErrNotRegistered
+	}
+	return p.node.Serving()
+}
+
+// Probes answers a pod's probes, and can be served before there is a plugin: until
+// it is the Config.Probes of one that has started, it is alive and not ready. The zero
+// value is ready for use.
+type Probes struct {
+	plugin atomic.Pointer[Plugin]
+}
+
+// LivenessHandler is [Plugin.LivenessHandler].
+func (p *Probes) LivenessHandler() http.Handler {
+	return probe.Handler(func() error { return p.plugin.Load().live() })
+}
+
+// ReadinessHandler is [Plugin.ReadinessHandler].
+func (p *Probes) ReadinessHandler() http.Handler {
+	return probe.Handler(func() error { return p.plugin.Load().serving() })
+}
+
+// HealthServer returns the standard gRPC health service, for a probe of the kind
+// grpc. The services "" and "liveness" answer for liveness, and "readiness" for readiness.
+func (p *Probes) HealthServer() grpc_health_v1.HealthServer { return healthServer{probes: p} }
+
+type healthServer struct {
+	grpc_health_v1.UnimplementedHealthServer
+	probes *Probes
+}
+
+func (s healthServer) Check(ctx context.Context, request *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+	var err error
+	switch request.GetService() {
+	case "", "liveness":
+		err = s.probes.plugin.Load().live()
+	case "readiness":
+		err = s.probes.plugin.Load().serving()
+	default:
+		return nil, status.Errorf(codes.NotFound, `there is no service %q; ask for "liveness" or "readiness"`, request.GetService())
+	}
+	if err != nil {
+		// The response has no room for a reason.
+		klog.FromContext(ctx).Info("Failing a probe", "service", request.GetService(), "reason", err)
+		return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}, nil
+	}
+	return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}, nil
 }

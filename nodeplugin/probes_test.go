@@ -1,8 +1,13 @@
 package nodeplugin_test
 
 import (
+	"net/http"
 	"os"
 	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -76,4 +81,28 @@ func TestALostRegistrationIsNotReadyUntilTheKubeletAnswers(t *testing.T) {
 
 	p.register("")
 	assert.Empty(t, ask(p.ReadinessHandler()))
+}
+
+func TestProbesCanBeServedBeforeThereIsAPlugin(t *testing.T) {
+	probes := &nodeplugin.Probes{}
+	// answers returns whether the plugin is alive and ready, on which HTTP and gRPC have to agree.
+	answers := func() (passes []bool) {
+		for i, handler := range []http.Handler{probes.LivenessHandler(), probes.ReadinessHandler()} {
+			response, err := probes.HealthServer().Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: []string{"liveness", "readiness"}[i]})
+			require.NoError(t, err)
+			passes = append(passes, response.GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING)
+			assert.Equal(t, passes[i], ask(handler) == "")
+		}
+		return passes
+	}
+	assert.Equal(t, []bool{true, false}, answers())
+	p := newNode(t).start(nodeplugin.Config{Probes: probes}, "a")
+	p.register("")
+	p.scan("a")
+	assert.Equal(t, []bool{true, true}, answers())
+	p.Stop()
+	assert.Equal(t, []bool{false, false}, answers())
+
+	_, err := probes.HealthServer().Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: "livenes"})
+	assert.Equal(t, codes.NotFound, status.Code(err))
 }

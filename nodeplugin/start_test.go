@@ -210,3 +210,15 @@ func TestPublishingBeforeStartsResultIsAssignedFailsRecoverably(t *testing.T) {
 	var plugin *nodeplugin.Plugin
 	assert.ErrorIs(t, plugin.PublishResources(t.Context(), resourceslice.DriverResources{}), kubeletplugin.ErrRecoverable)
 }
+
+func TestStartRefusesABadConfig(t *testing.T) {
+	n := newNode(t)
+	for want, config := range map[string]nodeplugin.Config{
+		"Config.DeviceHealth: Required": {HealthSources: []nodeplugin.HealthSource{{Name: "xid"}}},
+		"Config.HealthSources[0].Name":  {DeviceHealth: true, HealthSources: []nodeplugin.HealthSource{{Name: "X I D"}}},
+		"Config.RegistrationTimeout":    {RegistrationTimeout: -1},
+	} {
+		_, err := n.try(config, "a")
+		assert.ErrorContains(t, err, want)
+	}
+}

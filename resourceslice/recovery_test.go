@@ -22,7 +22,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/slicekeeper/slicekeeper/internal/duty"
+	"github.com/slicekeeper/slicekeeper/internal/controller"
+	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 	"github.com/slicekeeper/slicekeeper/owner"
@@ -312,21 +313,20 @@ func TestTheLogSaysWhatChangedAndWhy(t *testing.T) {
 	}
 }
 
-func TestAControllerFollowsItsDuty(t *testing.T) {
+func TestAControllerFollowsItsRole(t *testing.T) {
 	simulate(t, func(w *world) {
-		var set func(duty.Duty)
-		ctx := duty.NewContext(w.Context(), func(_ context.Context, f func(duty.Duty)) { set = f })
-		c, err := resourceslice.StartController(ctx, w.complete(resourceslice.Options{Resources: fixture.Only("p", sketch("a"))}))
+		c, err := resourceslice.New(w.complete(resourceslice.Options{Resources: fixture.Only("p", sketch("a"))}))
 		require.NoError(w, err)
+		set := (*controller.Controller)(c).SetRole
+		set(desired.Role{StandBy: true})
+		go func() { assert.NoError(w, c.Start(w.Context())) }()
 		defer c.Stop()
-		assert.Empty(w, w.takeWrites(), "before the first duty")
-		set(duty.Duty{StandBy: true})
 		assert.NoError(w, c.Wait(w.Context()))
 		assert.Empty(w, w.takeWrites())
 
-		set(duty.Duty{})
+		set(desired.Role{})
 		assert.Equal(w, []string{"a"}, w.names("p"))
-		set(duty.Duty{Withdrawn: errBroken})
+		set(desired.Role{Withdrawn: errBroken})
 		assert.ErrorIs(w, c.Wait(w.Context()), errBroken)
 		assert.ErrorIs(w, c.Ready(nil), errBroken)
 		assert.Empty(w, w.Slices())

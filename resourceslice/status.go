@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/slicekeeper/slicekeeper/internal/probe"
 )
 
 // State says how a pool's stored slices compare with what was submitted.
@@ -100,6 +102,12 @@ func (c *Controller) Status() Status {
 // Under leader election, treat [ErrNotStarted] as ready: a rolling update would
 // otherwise wait for a replica that cannot lead until the update is over.
 func (c *Controller) Ready(*http.Request) error { return c.core().Ready() }
+
+// ReadinessHandler answers a readiness probe with 200, or with 503 and the reason.
+// Unlike [Controller.Ready] it passes degraded pools while some device is on offer,
+// that is, published without a blocking taint: one bad device does not stall a
+// rolling update, and an update that leaves no device does not spread.
+func (c *Controller) ReadinessHandler() http.Handler { return probe.Handler(c.core().Serving) }
 
 // Wait blocks until everything submitted so far is stored, or has been refused.
 // It returns nil if all is stored as submitted, and otherwise the reasons,

@@ -19,9 +19,9 @@ func (c *Controller) commitLocked(changes []desired.Change, returned bool, spare
 	for _, change := range changes {
 		s := status.Submission{
 			Revision: change.Revision, Removed: change.After == nil, Devices: change.After.Count(),
-			BadNews: change.BadNews, Returned: returned,
+			BadNews: change.BadNews, Returned: returned, Unsubmitted: change.Unsubmitted,
 		}
-		if !change.After.Valid() {
+		if !change.After.Valid() && !change.Unsubmitted {
 			s.Invalid = new(c.invalid(change.Pool, change.After.Problems...))
 		}
 		// Until the view is filled there is nothing to compare with. All pools are committed again then.

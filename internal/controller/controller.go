@@ -20,7 +20,6 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/controller/moves"
 	"github.com/slicekeeper/slicekeeper/internal/controller/reconcile"
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
-	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/kube/cache"
 	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
@@ -38,6 +37,8 @@ type Controller struct {
 	env     *reconcile.Env
 	// book is nil without a filter.
 	book *rulebook.Book
+	// beforeSubmission is set by Supervise.
+	beforeSubmission func()
 
 	creates, updates, deletes atomic.Int64
 
@@ -74,9 +75,9 @@ func New(config Config) *Controller {
 		conditions.NoRules, book = errNoRules, rulebook.New()
 	}
 	c := &Controller{
-		config: config, view: cache.New(config.Scope), board: status.New(conditions), book: book,
+		config: config, view: cache.New(config.Scope), board: status.New(conditions), book: book, beforeSubmission: func() {},
 		listed: make(chan struct{}), idle: make(chan struct{}), done: make(chan struct{}),
-		desired: desired.New(conditions.NoRules), moves: moves.New(), reconcilers: map[string]*reconcile.Reconciler{},
+		desired: desired.New(config.Rules, conditions.NoRules), moves: moves.New(), reconcilers: map[string]*reconcile.Reconciler{},
 	}
 
 	client := apiclient.New(config.KubeClient, config.MaxConcurrentWrites)
@@ -123,21 +124,19 @@ func (c *Controller) Start(ctx context.Context) error {
 
 	var callbacks, work sync.WaitGroup
 	defer callbacks.Wait()
-	filterLoaded, dutyKnown := make(chan struct{}), make(chan struct{})
+	filterLoaded := make(chan struct{})
 	callbacks.Go(func() { c.board.Deliver(ctx, c.config.ErrorHandler) })
 	callbacks.Go(func() { c.runFilter(ctx, sync.OnceFunc(func() { close(filterLoaded) })) })
-	callbacks.Go(func() { c.followDuty(ctx, sync.OnceFunc(func() { close(dutyKnown) })) })
 	work.Go(func() {
 		if chans.Await(ctx, c.listed) && chans.Await(ctx, time.After(c.config.SyncDelay)) {
 			c.endGrace()
 		}
 	})
 	work.Go(func() {
-		if chans.Await(ctx, c.listed) && chans.Await(ctx, filterLoaded) && chans.Await(ctx, dutyKnown) {
+		if chans.Await(ctx, c.listed) && chans.Await(ctx, filterLoaded) {
 			c.queue.Run(ctx, func(pool string, turn workqueue.Turn) { c.reconcile(ctx, pool, turn) })
 		}
 	})
-	c.watcher.Persistent = duty.Supervised(ctx)
 	err := c.watcher.Run(ctx)
 
 	cancel()
@@ -192,18 +191,4 @@ func (c *Controller) shutDownQueue() {
 	} else if c.config.Queue != nil {
 		c.config.Queue.ShutDown()
 	}
-}
-
-func (c *Controller) followDuty(ctx context.Context, known func()) {
-	duty.FromContext(ctx)(ctx, func(d duty.Duty) {
-		defer known()
-		if d.StandBy {
-			d.Withdrawn = nil
-		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.commitLocked(c.desired.SetDuty(d), false)
-		c.board.Update(func(conditions *status.Conditions) { conditions.Withdrawn = d.Withdrawn })
-		c.board.Report("The devices are taken off offer", status.ProblemOf(d.Withdrawn))
-	})
 }

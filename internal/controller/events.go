@@ -13,7 +13,9 @@ func (c *Controller) onListed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.queue = workqueue.New(c.config.Queue, c.env.Client.ParallelPools())
+	c.completeKeptLocked() // All pools are committed next.
 	c.commitWithLeftoversLocked(c.desired.All(), false)
+	c.addUnsubmittedLocked(c.view.Pools()...)
 	c.board.Update(func(conditions *status.Conditions) { conditions.Starting = nil })
 	close(c.listed)
 }
@@ -34,6 +36,8 @@ func (c *Controller) onChange(change cache.Change) {
 		c.wakeLocked(c.moves.ForgetSpared(func(name string) bool { return name != change.Pool || c.isLeftoverLocked(name) }))
 	case c.isLeftoverLocked(change.Pool):
 		c.commitLocked(c.desired.Remove(change.Pool, true), false)
+	default:
+		c.addUnsubmittedLocked(change.Pool)
 	}
 }
 

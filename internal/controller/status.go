@@ -30,7 +30,7 @@ type PoolStatus struct {
 func (c *Controller) Status() Status {
 	c.mu.Lock()
 	conditions, pools := c.board.Snapshot()
-	standBy := c.desired.StandBy()
+	standBy := c.desired.Role().StandBy
 	c.mu.Unlock()
 
 	result := Status{Conditions: conditions, StandBy: standBy, Pools: make(map[string]PoolStatus, len(pools))}
@@ -61,6 +61,39 @@ func poolStatus(pool status.Pool, newest []*plan.Slice) PoolStatus {
 
 // Ready returns nil if the controller watches the server, has been given something to publish, and has published it.
 func (c *Controller) Ready() error { return c.board.Ready() }
+
+// Serving is Ready, but degraded pools pass while some device is on offer.
+func (c *Controller) Serving() error {
+	err := c.Ready()
+	if err == nil {
+		return nil
+	}
+	if s := c.Status(); s.Err() == nil && s.Stored() && s.Offered() > 0 {
+		return nil
+	}
+	return err
+}
+
+// Stored reports whether each pool has its input, as far as that is possible.
+func (s Status) Stored() bool { return !s.Has(status.Pending) && !s.Has(status.Failed) }
+
+// Has reports whether some pool is in a state.
+func (s Status) Has(state status.State) bool {
+	for _, pool := range s.Pools {
+		if pool.State == state {
+			return true
+		}
+	}
+	return false
+}
+
+// Offered counts the devices on offer in all pools.
+func (s Status) Offered() (count int) {
+	for _, pool := range s.Pools {
+		count += pool.Offered
+	}
+	return count
+}
 
 // Wait blocks until all that was submitted so far is stored or refused.
 func (c *Controller) Wait(ctx context.Context) error { return c.board.Wait(ctx) }

@@ -12,7 +12,6 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/async/chans"
 	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
-	"github.com/slicekeeper/slicekeeper/internal/duty"
 	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
 	"github.com/slicekeeper/slicekeeper/internal/pool/input"
 	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
@@ -25,6 +24,7 @@ func (c *Controller) RemovePool(name string) {
 		c.board.Report("The pool cannot be removed", status.ProblemOf(err))
 		return
 	}
+	c.beforeSubmission()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.commitLocked(c.desired.Remove(name, false), false)
@@ -33,6 +33,7 @@ func (c *Controller) RemovePool(name string) {
 
 // RemovePoolsExcept states the whole set of pools by name.
 func (c *Controller) RemovePoolsExcept(names ...string) {
+	c.beforeSubmission()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.commitWithLeftoversLocked(c.desired.StateWholeSet(sets.New(names...)), false)
@@ -44,6 +45,7 @@ func (c *Controller) RemovePoolsExcept(names ...string) {
 func (c *Controller) Withdraw(ctx context.Context) error {
 	c.mu.Lock()
 	c.desired.SetGrace(false)
+	c.commitLocked(c.desired.AbandonClaimed(), false)
 	c.mu.Unlock()
 	c.RemovePoolsExcept()
 	err := c.Wait(ctx)
@@ -64,7 +66,7 @@ func (c *Controller) Withdraw(ctx context.Context) error {
 	config.ErrorHandler = func(context.Context, error, string) {}
 	sweeper := New(config)
 	sweeper.RemovePoolsExcept()
-	go func() { _ = sweeper.Start(duty.NewContext(ctx, nil)) }()
+	go func() { _ = sweeper.Start(ctx) }()
 	defer sweeper.Stop()
 	return sweeper.Wait(ctx)
 }
@@ -90,6 +92,7 @@ func (c *Controller) SubmitAll(pools map[string]upstream.Pool, draft func(string
 		invalid = append(invalid, c.refusal(name, inputs[name]))
 	}
 
+	c.beforeSubmission()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.stopped(); err != nil {
@@ -114,6 +117,7 @@ func (c *Controller) Submit(d input.Draft) error {
 	}
 	in := c.seal(d)
 
+	c.beforeSubmission()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.stopped(); err != nil {
@@ -130,7 +134,7 @@ func (c *Controller) Submit(d input.Draft) error {
 // seal does its work without the lock.
 func (c *Controller) seal(d input.Draft) *input.Input {
 	c.mu.Lock()
-	previous := c.desired.Input(d.Pool)
+	previous := c.desired.Submitted(d.Pool)
 	c.mu.Unlock()
 	return d.Seal(c.config.Rules, previous)
 }

@@ -3,12 +3,14 @@ package controller
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 	"github.com/slicekeeper/slicekeeper/internal/controller/reconcile"
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
 	"github.com/slicekeeper/slicekeeper/internal/rules/rulebook"
 )
 
@@ -22,13 +24,20 @@ func (c *Controller) reconcile(ctx context.Context, name string, granted workque
 	if turn.NoRules != nil {
 		ctx = rulebook.WithHold(ctx)
 	}
+	turn.NoRules = cmp.Or(turn.Role.Waiting, turn.NoRules)
+	turn.Tentative = turn.Unsubmitted || turn.Role.Waiting != nil
 	logger := klog.LoggerWithValues(klog.FromContext(ctx), "pool", name)
 	result := reconciler.Run(klog.NewContext(ctx, logger), turn)
 	if ctx.Err() != nil {
 		return
 	}
 	defer c.config.Hooks.Changed()
-	c.book.Passed(name, turn.Input)
+	if turn.Tentative {
+		result = tentative(result, turn.Unsubmitted)
+	}
+	if !turn.Unsubmitted {
+		c.book.Passed(name, turn.Input)
+	}
 
 	if result.Notice != nil {
 		c.board.Notice(name, c.config.Describe(name, result.Notice, true))
@@ -45,6 +54,26 @@ func (c *Controller) reconcile(ctx context.Context, name string, granted workque
 	}
 }
 
+// tentative corrects the result of a pass that was only meant to bring bad news:
+// the pool has not failed for getting nothing else.
+func tentative(result reconcile.Result, unsubmitted bool) reconcile.Result {
+	others := slices.DeleteFunc(slices.Clone(result.Faults), func(f fault.Fault) bool {
+		_, invalid := f.(fault.Invalid)
+		_, imposed := f.(fault.Imposed)
+		return imposed || invalid && unsubmitted
+	})
+	switch {
+	case result.State != status.Failed:
+	case len(others) > 0:
+		result.Faults = others
+	case unsubmitted:
+		result.State, result.Faults = status.Published, nil
+	default:
+		result.State, result.Final = status.Pending, false
+	}
+	return result
+}
+
 // takeTurn reads the input and the moves together, so that no update comes between them.
 func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Turn) {
 	c.mu.Lock()
@@ -56,7 +85,9 @@ func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Tur
 	if c.reconcilers[name] == nil {
 		c.reconcilers[name] = reconcile.New(c.env, name)
 	}
-	pool.NoRules = cmp.Or(pool.NoRules, c.book.Holds(name))
+	if !pool.Unsubmitted {
+		pool.NoRules = cmp.Or(pool.NoRules, c.book.Holds(name))
+	}
 	needs := c.board.Needs(name)
 	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: needs.BadNews, Unscreened: needs.Unscreened}
 }
@@ -73,7 +104,8 @@ func (c *Controller) endTurn(name string, result reconcile.Result, problems []st
 		result.Next = workqueue.Now() // The watch came back before the board knew that this pool cares.
 	}
 	c.scheduleLocked(name, result.Next)
-	if result.Gone && after == status.Published && c.desired.Forget(name, result.Revision) {
+	over := result.Gone || c.desired.IsUnsubmitted(name) && !c.needsBadNewsLocked(name)
+	if over && after == status.Published && c.desired.Forget(name, result.Revision) {
 		c.board.Forget(name)
 		c.wakeLocked(c.moves.Forget(name))
 		delete(c.reconcilers, name)

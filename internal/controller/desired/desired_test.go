@@ -16,7 +16,7 @@ import (
 
 func submit(s *Store, words string, generation int64) []Change {
 	draft := input.Draft{Pool: "p", Specs: []body.Spec{fixture.Sketch(words)}, Settings: input.Settings{Generation: generation}}
-	return s.Submit("p", draft.Seal(validate.Rules{NodeLocal: true}, s.Input("p")))
+	return s.Submit("p", draft.Seal(validate.Rules{NodeLocal: true}, s.Submitted("p")))
 }
 
 func edit(t *testing.T, s *Store, device string, taint *resourceapi.DeviceTaint) []Change {
@@ -31,7 +31,7 @@ func snapshot(s *Store) Pool {
 }
 
 func TestOnlyAChangeMakesARevision(t *testing.T) {
-	s := New(nil)
+	s := New(validate.Rules{}, nil)
 	assert.Len(t, submit(s, "a b!", 0), 1)
 	assert.Empty(t, submit(s, "a b!", 0))
 	assert.Empty(t, edit(t, s, "a", nil), "a has no such taint")
@@ -47,7 +47,7 @@ func TestOnlyAChangeMakesARevision(t *testing.T) {
 }
 
 func TestASnapshotNeverChanges(t *testing.T) {
-	s := New(nil)
+	s := New(validate.Rules{}, nil)
 	submit(s, "a b", 0)
 	edit(t, s, "a", &fixture.Unhealthy)
 	before := snapshot(s)
@@ -58,7 +58,7 @@ func TestASnapshotNeverChanges(t *testing.T) {
 }
 
 func TestATaintGoesWithItsDeviceOnlyIfTheInputIsValid(t *testing.T) {
-	s := New(nil)
+	s := New(validate.Rules{}, nil)
 	submit(s, "a b", 0)
 	edit(t, s, "a", &fixture.Unhealthy)
 	submit(s, "b b", 0)
@@ -68,7 +68,7 @@ func TestATaintGoesWithItsDeviceOnlyIfTheInputIsValid(t *testing.T) {
 }
 
 func TestEachRaiseOfTheGenerationCounts(t *testing.T) {
-	s := New(nil)
+	s := New(validate.Rules{}, nil)
 	for _, generation := range []int64{5, 5, 6, 2, 3} {
 		submit(s, "a", generation)
 	}
@@ -76,7 +76,7 @@ func TestEachRaiseOfTheGenerationCounts(t *testing.T) {
 }
 
 func TestALeftoverIsAPoolOutsideAStatedSet(t *testing.T) {
-	s := New(nil)
+	s := New(validate.Rules{}, nil)
 	submit(s, "a", 0)
 	assert.False(t, s.IsLeftover("q"))
 

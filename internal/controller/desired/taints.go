@@ -41,24 +41,29 @@ func (s *Store) EditTaint(pool, device, key string, taint *resourceapi.DeviceTai
 	return []Change{s.revise(e, in, taint != nil && body.Blocks(*taint))}, nil
 }
 
-// pruneTaints ends the clearing of submitted taints, and the taints of devices
-// that a valid input no longer has. It reports whether a cleared taint may be back.
-func (e *entry) pruneTaints(in *input.Input) (revived bool) {
-	if in.Unread {
-		return false
-	}
-	cleared := func(_ string, taint *resourceapi.DeviceTaint) bool { return taint == nil }
+// reviveTaints ends the clearing of submitted taints, and reports whether one may be back.
+func (e *entry) reviveTaints() (revived bool) {
 	for device, edits := range e.Taints {
-		switch {
-		case in.Valid() && in.Device(device) == nil:
-			e.setTaints(device, nil)
-		case slices.Contains(slices.Collect(maps.Values(edits)), nil):
+		if slices.Contains(slices.Collect(maps.Values(edits)), nil) {
 			edits, revived = maps.Clone(edits), true
-			maps.DeleteFunc(edits, cleared)
+			maps.DeleteFunc(edits, func(_ string, taint *resourceapi.DeviceTaint) bool { return taint == nil })
 			e.setTaints(device, edits)
 		}
 	}
 	return revived
+}
+
+// setInput also ends the taints of devices that a valid input no longer has.
+func (e *entry) setInput(in *input.Input) {
+	e.Input = in
+	if !in.Valid() {
+		return
+	}
+	for device := range e.Taints {
+		if in.Device(device) == nil {
+			e.setTaints(device, nil)
+		}
+	}
 }
 
 // setTaints copies the map only if a snapshot has it, so that many edits in a row stay cheap.

@@ -1,8 +1,6 @@
 package desired
 
 import (
-	"slices"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -21,21 +19,14 @@ type wholeSet struct {
 func (s *Store) StateWholeSet(names sets.Set[string]) (changes []Change) {
 	s.stated, s.spared = true, sets.New[string]()
 	for name := range names {
-		if s.Input(name) == nil {
+		if s.Submitted(name) == nil {
 			s.spared.Insert(name)
 		}
 	}
-	var unwanted []string
-	for name := range s.pools {
-		if !names.Has(name) {
-			unwanted = append(unwanted, name)
-		}
-	}
-	slices.Sort(unwanted)
-	for _, name := range unwanted {
+	for _, name := range sets.List(sets.KeySet(s.pools).Difference(names)) {
 		changes = append(changes, s.Remove(name, false)...)
 	}
-	return changes
+	return append(changes, s.restoreLeftovers()...)
 }
 
 // SetGrace starts or ends the period in which leftovers stay.

@@ -1,4 +1,4 @@
-// Package filtering applies taint edits and filter rules to a pool's devices. It
+// Package filtering applies taint edits, filter rules and health taints to a pool's devices. It
 // only finds reasons to withhold a device; package target acts on them.
 package filtering
 
@@ -65,9 +65,10 @@ type Screen struct {
 	rules    *Rules
 	verdicts map[string]verdict
 
-	// last is the result for bodies and taints. It is nil if that was unfinished.
+	// last is the result for bodies, taints and health. It is nil if that was unfinished.
 	bodies []body.Body
 	taints Taints
+	health Health
 	last   *Result
 }
 
@@ -79,19 +80,20 @@ type verdict struct {
 }
 
 // Run screens the devices of a pool. Rules may be nil. The result is good until the next call.
-func (s *Screen) Run(ctx context.Context, pool string, bodies []body.Body, taints Taints, rules *Rules) Result {
-	r, done := s.retaint(ctx, pool, bodies, taints, rules)
+func (s *Screen) Run(ctx context.Context, pool string, bodies []body.Body, taints Taints, rules *Rules, health Health) Result {
+	r, done := s.retaint(ctx, pool, bodies, taints, rules, health)
 	if !done {
-		r = s.screenAll(ctx, pool, bodies, taints, rules)
+		r = s.screenAll(ctx, pool, bodies, taints, rules, health)
 		r.Changed, r.Replaced = s.compare(bodies, r)
 	}
-	if s.bodies, s.taints, s.last = bodies, taints, &r; r.Unfinished {
+	s.bodies, s.taints, s.health, s.last = bodies, taints, health, &r
+	if r.Unfinished {
 		s.last = nil
 	}
 	return r
 }
 
-func (s *Screen) screenAll(ctx context.Context, pool string, bodies []body.Body, taints Taints, rules *Rules) Result {
+func (s *Screen) screenAll(ctx context.Context, pool string, bodies []body.Body, taints Taints, rules *Rules, health Health) Result {
 	known := s.verdicts
 	if rules != s.rules {
 		known = nil
@@ -102,7 +104,8 @@ func (s *Screen) screenAll(ctx context.Context, pool string, bodies []body.Body,
 
 	r, deadline := Result{Devices: make([][]body.Device, len(bodies))}, time.Now().Add(budget)
 	for i, b := range bodies {
-		if r.Devices[i] = b.Devices(); len(taints) == 0 && rules == nil {
+		if len(taints) == 0 && rules == nil && health.Empty() {
+			r.Devices[i] = b.Devices()
 			continue
 		}
 		r.Devices[i] = make([]body.Device, len(b.Devices()))
@@ -118,7 +121,7 @@ func (s *Screen) screenAll(ctx context.Context, pool string, bodies []body.Body,
 				s.verdicts[device.Key()] = v
 				device = r.note(device, v)
 			}
-			r.Devices[i][j] = device
+			r.Devices[i][j] = health.apply(device)
 		}
 	}
 	return r

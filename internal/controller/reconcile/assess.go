@@ -92,7 +92,7 @@ func (p *pass) lacks() lacks {
 	if p.input != nil && len(p.obstacles()) == 0 {
 		_, ownerKnown := p.env.Owner.Get()
 		l.owner = !ownerKnown && !p.ownerChecked
-		l.layout = needsLayout(p.input) && p.server.mayAskForLayout() && p.inline()
+		l.layout = p.input.NeedsLayout() && p.server.mayAskForLayout() && p.inline()
 	}
 	return l
 }

@@ -44,7 +44,7 @@ func (s *sender) handle(failures []writer.Failure) *Result {
 		case f.Outcome == apiclient.Refused:
 			s.wasRefused = true
 			// If a gate or the layout is to blame, the next target does better.
-			explained := s.server.learnFromRefusal(f, needsLayout(s.input))
+			explained := s.server.learnFromRefusal(f, s.input.NeedsLayout())
 			if !explained {
 				s.refusals.add(f, now)
 			}

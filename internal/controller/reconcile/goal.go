@@ -35,6 +35,8 @@ type goal struct {
 // obstacles returns what rules out the input, whatever its target would be.
 func (p *pass) obstacles() []fault.Fault {
 	switch {
+	case p.turn.Tentative && len(p.denials) > 0: // It matters more than the lack of an input.
+		return p.denials[:1]
 	case !p.input.Valid():
 		return []fault.Fault{fault.Invalid{Problems: p.input.Problems}}
 	case p.input != nil && len(p.stored.foreign) > 0:
@@ -118,7 +120,10 @@ func (p *pass) hold(g goal) goal {
 
 	// In a contested pool, a new slice or generation would spoil the other's.
 	contested := p.input != nil && len(p.stored.foreign) > 0
-	if g.frozen = contested || refusedWrite(held) || len(p.denials) > 1 || p.ownerErr != nil && held.Creates(); g.frozen {
+	// Slices that the driver has yet to vouch for are not put back when someone deletes them.
+	wiped := p.turn.Tentative && p.history.damaged(p.stored.newest)
+	g.frozen = contested || wiped || refusedWrite(held) || len(p.denials) > 1 || p.ownerErr != nil && held.Creates()
+	if g.frozen {
 		return g
 	}
 	// Slices that cannot be deleted are of an older generation, or are bad news.

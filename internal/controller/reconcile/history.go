@@ -143,6 +143,12 @@ func (h *history) lostSets(own []*plan.Slice) sets.Set[string] {
 	return lost
 }
 
+// damaged reports whether the pool lacks slices, other than for a new generation that is under way.
+func (h *history) damaged(newest []*plan.Slice) bool {
+	underWay := h.usableKnown && len(newest) > 0 && newest[0].Generation > h.usableRevision.Generation
+	return !plan.Complete(newest) && !underWay
+}
+
 // base returns the content to fall back on when the input cannot be published.
 func (h *history) base(own []*plan.Slice) target.Base {
 	if !h.usableKnown {

@@ -47,7 +47,7 @@ type observation struct {
 
 func newPass(r *Reconciler, turn Turn) *pass {
 	p := &pass{Reconciler: r, turn: turn, input: turn.Input, badNews: turn.Urgent}
-	if turn.Duty.Withdrawn != nil {
+	if turn.Role.Withdrawn != nil {
 		p.input = nil
 	}
 	return p
@@ -84,12 +84,8 @@ func (p *pass) screenDevices(ctx context.Context) {
 	if p.input.Unknown() {
 		bodies = slices.Concat(p.history.base(p.stored.own).Bodies, plan.Bodies(p.stored.newest))
 	}
-	p.screened = p.screen.Run(ctx, p.turn.Name, bodies, p.turn.Taints, p.turn.Rules)
+	p.screened = p.screen.Run(ctx, p.turn.Name, bodies, p.turn.Taints, p.turn.Rules, p.turn.Health)
 	p.last.follow(p.input, p.screened, p.pacing.madeWay)
-}
-
-func needsLayout(in *input.Input) bool {
-	return in != nil && in.Inventory && len(in.Bodies[0].CounterSets()) > 0
 }
 
 // inline reports whether the server wants counter sets beside their devices, or

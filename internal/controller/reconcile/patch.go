@@ -30,7 +30,7 @@ type lastTarget struct {
 // follow takes in how the input has changed since the last pass.
 func (l *lastTarget) follow(in *input.Input, screened filtering.Result, madeWay bool) {
 	switch {
-	case in == nil || len(in.Problems) > 0 || in.Settings != l.settings || !screened.Replaced:
+	case in == nil || len(in.Problems) > 0 || in.Kept.Any() || in.Settings != l.settings || !screened.Replaced:
 		*l = lastTarget{}
 	case len(l.changed) == 0:
 		l.changed = screened.Changed
@@ -42,7 +42,7 @@ func (l *lastTarget) follow(in *input.Input, screened filtering.Result, madeWay 
 // remember notes that the goal for an input is stored.
 func (l *lastTarget) remember(g goal, in *input.Input, s *server) {
 	*l = lastTarget{}
-	if in == nil || g.held || len(g.Faults) > 0 || len(g.arriving) > 0 {
+	if in == nil || in.Kept.Any() || g.held || len(g.Faults) > 0 || len(g.arriving) > 0 {
 		return
 	}
 	// Slices that were cut in two for a taint have to be joined when it goes.

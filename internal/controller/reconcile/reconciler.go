@@ -43,6 +43,8 @@ type Turn struct {
 	Arrivals moves.Wait
 	// Urgent is set if the pool may have bad news, and Unscreened if rules have yet to see its input.
 	Urgent, Unscreened bool
+	// Tentative is set if the pool gets only bad news, since it is too early for its input.
+	Tentative bool
 	workqueue.Turn
 }
 

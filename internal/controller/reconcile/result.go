@@ -43,7 +43,7 @@ func (p *pass) conclude(g goal, now time.Time) *Result {
 	}
 	p.rivalry.settle(p.intent(g), p.history.highest.Generation)
 	p.pacing.staleRetries = 0
-	serverBound := p.stored.exposed() != 0 || needsLayout(p.input) && p.inline()
+	serverBound := p.stored.exposed() != 0 || p.input.NeedsLayout() && p.inline()
 	r := &Result{Outcome: status.Outcome{Final: true, Withheld: g.Withheld, ServerBound: serverBound}}
 
 	switch {
@@ -55,8 +55,8 @@ func (p *pass) conclude(g goal, now time.Time) *Result {
 		r.Faults = []fault.Fault{fault.Move{From: from, Devices: slices.Sorted(maps.Keys(g.arriving))}}
 	case len(g.Bodies) == 0 && len(p.stored.own) > 0: // Finalizers hold the slices.
 		r.Final = false
-	case p.turn.Input != nil && p.turn.Duty.Withdrawn != nil:
-		r.State, r.Faults = status.Failed, []fault.Fault{fault.Imposed{Err: p.turn.Duty.Withdrawn}}
+	case p.turn.Input != nil && p.turn.Role.Withdrawn != nil:
+		r.State, r.Faults = status.Failed, []fault.Fault{fault.Imposed{Err: p.turn.Role.Withdrawn}}
 	default:
 		p.concludeStored(g, r, now)
 	}

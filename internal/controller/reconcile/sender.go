@@ -29,7 +29,7 @@ type sender struct {
 }
 
 func (s *sender) run(ctx context.Context) Result {
-	if s.turn.Duty.StandBy {
+	if s.turn.Role.StandBy {
 		s.observe()
 		s.badNews = false
 		s.rivalry.settle(intent{}, s.history.highest.Generation)

@@ -53,6 +53,8 @@ type Submission struct {
 	// Removed is set if the pool is to have no slices. Otherwise Devices counts those wanted.
 	Removed bool
 	Devices int
+	// Unsubmitted is set if the driver has said nothing about the pool, which then is in no snapshot.
+	Unsubmitted bool
 	// BadNews and Unscreened are as in [workqueue.Needs].
 	BadNews, Unscreened bool
 	// Invalid is what the local checks found, if that rules out the input.
@@ -133,7 +135,7 @@ func (b *Board) Revised(name string, s Submission) {
 	if s.Invalid != nil {
 		p.err = s.Invalid.Err
 		if p.reported.hear(*s.Invalid) && !s.Returned {
-			b.report(s.Invalid.Err, publishingFailed)
+			b.Enqueue(s.Invalid.Err, publishingFailed)
 		}
 	}
 	b.restate(name, p)
@@ -250,7 +252,7 @@ func (b *Board) Snapshot() (Conditions, map[string]Pool) {
 	defer b.mu.Unlock()
 	pools := map[string]Pool{}
 	for name, p := range b.pools {
-		if !p.Removed || p.state != Published {
+		if !p.Unsubmitted && (!p.Removed || p.state != Published) {
 			pools[name] = Pool{State: p.state, Since: p.since, Err: p.err, Removed: p.Removed, Devices: p.Devices, Withheld: p.answer.Withheld}
 		}
 	}

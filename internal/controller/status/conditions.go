@@ -26,10 +26,11 @@ type Conditions struct {
 	Withdrawn error
 }
 
-func (c Conditions) health() error { return cmp.Or(c.Stopped, c.Watch, c.Starting) }
+// Health returns why the controller does not see the slices, or nil.
+func (c Conditions) Health() error { return cmp.Or(c.Stopped, c.Watch, c.Starting) }
 
 // Err returns what is wrong beyond single pools and the filter.
-func (c Conditions) Err() error { return errors.Join(c.health(), c.Set, c.Withdrawn) }
+func (c Conditions) Err() error { return errors.Join(c.Health(), c.Set, c.Withdrawn) }
 
 // Conditions returns the current ones.
 func (b *Board) Conditions() Conditions {

@@ -30,7 +30,7 @@ func (h *heard) hear(problems ...Problem) (news bool) {
 // reportNew reports a pool's problems if any is new. A final outcome ends all others.
 func (b *Board) reportNew(p *pool, problems []Problem, final bool) {
 	if p.reported.hear(problems...) {
-		b.report(Join(problems), publishingFailed)
+		b.Enqueue(Join(problems), publishingFailed)
 	}
 	if final {
 		p.reported = nil
@@ -65,7 +65,8 @@ func newReporter() *Reporter {
 	return &Reporter{queue: workqueue.NewTyped[*report](), topics: map[string]*heard{}}
 }
 
-func (r *Reporter) report(err error, msg string) { r.queue.Add(&report{err, msg}) }
+// Enqueue reports a problem, whether or not it is known.
+func (r *Reporter) Enqueue(err error, msg string) { r.queue.Add(&report{err, msg}) }
 
 // Report reports a problem that is not about one pool, unless it is known under
 // the same message. One without an error ends all those.
@@ -80,7 +81,7 @@ func (r *Reporter) Report(msg string, problem Problem) {
 		r.topics[msg] = &heard{}
 	}
 	if r.topics[msg].hear(problem) {
-		r.report(problem.Err, msg)
+		r.Enqueue(problem.Err, msg)
 	}
 }
 

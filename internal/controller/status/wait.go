@@ -73,7 +73,7 @@ func (b *Board) poll(ctx context.Context, w *waiter) (done bool, err error) {
 		return true, c.Stopped
 	case listwatch.IsFirmDenial(c.Watch):
 		return true, c.Watch
-	case c.health() != nil:
+	case c.Health() != nil:
 		w.pending = nil
 	case w.pending == nil:
 		w.pending, w.answers, w.setErr = map[string]uint64{}, map[string]error{}, c.Set
@@ -87,7 +87,7 @@ func (b *Board) poll(ctx context.Context, w *waiter) (done bool, err error) {
 	case w.pending != nil && len(w.pending) == 0:
 		return true, JoinPools(w.errs()...)
 	case ctx.Err() != nil && w.pending == nil:
-		return true, JoinPools(append([]error{context.Cause(ctx), c.health()}, b.describe(sets.List(b.unsettled))...)...)
+		return true, JoinPools(append([]error{context.Cause(ctx), c.Health()}, b.describe(sets.List(b.unsettled))...)...)
 	case ctx.Err() != nil:
 		return true, JoinPools(slices.Concat([]error{context.Cause(ctx)}, w.errs(), b.describe(slices.Sorted(maps.Keys(w.pending))))...)
 	}

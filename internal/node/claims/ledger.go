@@ -3,10 +3,15 @@ package claims
 import (
 	"fmt"
 	"maps"
+	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/kept"
 )
 
 type deviceID struct {
@@ -14,11 +19,32 @@ type deviceID struct {
 	Device string `json:"device"`
 }
 
-// claim is a claim that is prepared, or is being prepared.
+// claim is a claim that the kubelet has asked to prepare, whatever came of that.
 type claim struct {
 	Namespace string     `json:"namespace"`
 	Name      string     `json:"name"`
 	Devices   []deviceID `json:"devices"`
+	// Asked is when the kubelet last asked, in Unix nanoseconds, and Consumers is
+	// whom the claim was reserved for then. An earlier release saves neither.
+	Asked     int64       `json:"asked,omitempty"`
+	Consumers []types.UID `json:"consumers,omitempty"`
+}
+
+func claimOf(object *resourceapi.ResourceClaim, driver string, now time.Time) claim {
+	c := claim{Namespace: object.Namespace, Name: object.Name, Asked: now.UnixNano()}
+	for _, consumer := range object.Status.ReservedFor {
+		c.Consumers = append(c.Consumers, consumer.UID)
+	}
+	if object.Status.Allocation == nil {
+		return c
+	}
+	for _, result := range object.Status.Allocation.Devices.Results {
+		// Admin access leaves a device free, so there is nothing to keep.
+		if result.Driver == driver && !ptr.Deref(result.AdminAccess, false) {
+			c.Devices = append(c.Devices, deviceID{result.Pool, result.Device})
+		}
+	}
+	return c
 }
 
 // ledger is the prepared claims and their devices. It is immutable.
@@ -31,10 +57,10 @@ type ledger struct {
 
 // Validate implements statefile.State.
 func (l ledger) Validate() error {
-	held := l.held()
+	claimed := l.claimed()
 	for pool, snapshots := range l.Snapshots {
 		for name, shot := range snapshots {
-			if shot.Device.Name != name || !held[pool].Has(name) {
+			if shot.Device.Name != name || !claimed[pool].Has(name) {
 				return fmt.Errorf("device %q of pool %q belongs to no claim", name, pool)
 			}
 			if err := shot.validate(); err != nil {
@@ -45,30 +71,34 @@ func (l ledger) Validate() error {
 	return nil
 }
 
-// held returns the names of the claims' devices by pool.
-func (l ledger) held() map[string]sets.Set[string] {
-	held := map[string]sets.Set[string]{}
+// claimed returns the names of the claims' devices by pool.
+func (l ledger) claimed() map[string]sets.Set[string] {
+	claimed := map[string]sets.Set[string]{}
 	for _, claim := range l.Claims {
 		for _, id := range claim.Devices {
-			if held[id.Pool] == nil {
-				held[id.Pool] = sets.New[string]()
+			if claimed[id.Pool] == nil {
+				claimed[id.Pool] = sets.New[string]()
 			}
-			held[id.Pool].Insert(id.Device)
+			claimed[id.Pool].Insert(id.Device)
 		}
 	}
-	return held
+	return claimed
 }
 
-func (l ledger) hold(claims map[types.UID]claim) (ledger, bool) {
+func (l ledger) remember(claims map[types.UID]claim) (ledger, bool) {
 	all := map[types.UID]claim{}
 	maps.Copy(all, l.Claims)
 	maps.Copy(all, claims)
 	return l.withClaims(all)
 }
 
-func (l ledger) release(uids sets.Set[types.UID]) (ledger, bool) {
+// release forgets a claim, unless the kubelet has asked for it again since.
+func (l ledger) release(uid types.UID, asked int64) (ledger, bool) {
+	if c, found := l.Claims[uid]; !found || c.Asked != asked {
+		return l, false
+	}
 	rest := maps.Clone(l.Claims)
-	maps.DeleteFunc(rest, func(uid types.UID, _ claim) bool { return uids.Has(uid) })
+	delete(rest, uid)
 	return l.withClaims(rest)
 }
 
@@ -77,7 +107,7 @@ func (l ledger) withClaims(claims map[types.UID]claim) (ledger, bool) {
 		return l, false
 	}
 	next := ledger{Claims: claims, Snapshots: map[string]map[string]snapshot{}}
-	for pool, names := range next.held() {
+	for pool, names := range next.claimed() {
 		snapshots := maps.Clone(l.Snapshots[pool])
 		maps.DeleteFunc(snapshots, func(name string, _ snapshot) bool { return !names.Has(name) })
 		if len(snapshots) > 0 {
@@ -87,34 +117,32 @@ func (l ledger) withClaims(claims map[types.UID]claim) (ledger, bool) {
 	return next, true
 }
 
-// record takes snapshots of a pool's held devices, except those to skip. An
-// invalid device keeps its last good one.
-func (l ledger) record(pool string, s Submission, skip func(device string) bool) (ledger, bool) {
-	held, taken := l.held()[pool], map[string]snapshot{}
-	for at, device := range s.devices() {
-		if !held.Has(device.Name) || skip(device.Name) {
-			continue
-		}
-		if shot := take(s, at); !equality.Semantic.DeepEqual(shot, l.Snapshots[pool][device.Name]) && shot.validate() == nil {
-			taken[device.Name] = shot
+// record takes in the snapshots of devices that are still claimed.
+func (l ledger) record(snapshots map[deviceID]snapshot) (_ ledger, changed bool) {
+	claimed, pools := l.claimed(), map[string]map[string]snapshot{}
+	for pool := range claimed {
+		pools[pool] = map[string]snapshot{}
+		maps.Copy(pools[pool], l.Snapshots[pool])
+	}
+	for id, shot := range snapshots {
+		if claimed[id.Pool].Has(id.Device) && !equality.Semantic.DeepEqual(shot, pools[id.Pool][id.Device]) {
+			pools[id.Pool][id.Device], changed = shot, true
 		}
 	}
-	if len(taken) == 0 {
-		return l, false
-	}
-	snapshots, pools := map[string]snapshot{}, map[string]map[string]snapshot{}
-	maps.Copy(snapshots, l.Snapshots[pool])
-	maps.Copy(snapshots, taken)
-	maps.Copy(pools, l.Snapshots)
-	pools[pool] = snapshots
-	return ledger{Claims: l.Claims, Snapshots: pools}, true
+	return ledger{Claims: l.Claims, Snapshots: pools}, changed
 }
 
-// complete takes only the snapshots that are lacking. Two pods that disagree
-// about a device would otherwise answer each other's writes for ever.
-func (l ledger) complete(pool string, s Submission) (ledger, bool) {
-	return l.record(pool, s, func(device string) bool {
-		_, found := l.Snapshots[pool][device]
-		return found
-	})
+// copies returns the claimed devices by pool.
+func (l ledger) copies() map[string]kept.Copies {
+	pools := map[string]kept.Copies{}
+	for pool, names := range l.claimed() {
+		pools[pool] = kept.Copies{}
+		for name := range names {
+			pools[pool][name] = nil
+		}
+		for name, shot := range l.Snapshots[pool] {
+			pools[pool][name] = shot.copy()
+		}
+	}
+	return pools
 }

@@ -2,67 +2,79 @@ package claims
 
 import (
 	"errors"
-	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	upstream "k8s.io/dynamic-resource-allocation/resourceslice"
+	"k8s.io/utils/ptr"
 
-	"github.com/slicekeeper/slicekeeper/resourceslice"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/kept"
+	"github.com/slicekeeper/slicekeeper/internal/pool/layout"
 )
 
-// snapshot is a device as it was last submitted, with all that it takes to put it back.
+// snapshot is a [kept.Copy] in version 1 of the file. An earlier release has to
+// find all of it after a rollback.
 type snapshot struct {
-	Device      resourceapi.Device `json:"device"`
-	CounterSets []counterSet       `json:"counterSets,omitempty"`
-	// Inline says that they were in the device's slice, as Kubernetes 1.34 demands.
-	Inline bool `json:"inline,omitempty"`
-	// Frame is the pool and the device's slice, without content.
-	Frame Submission `json:"frame"`
-
-	// A device that returns to its place costs no write.
-	At     position `json:"at"`
-	After  string   `json:"after,omitempty"`
-	Before string   `json:"before,omitempty"`
+	Device      resourceapi.Device       `json:"device"`
+	CounterSets []resourceapi.CounterSet `json:"counterSets,omitempty"`
+	Inline      bool                     `json:"inline,omitempty"`
+	Frame       frame                    `json:"frame"`
+	At          position                 `json:"at"`
+	After       string                   `json:"after,omitempty"`
+	Before      string                   `json:"before,omitempty"`
 }
 
-// counterSet is a counter set and its index in its slice.
-type counterSet struct {
-	resourceapi.CounterSet
+// frame is the pool and the device's slice, without content.
+type frame struct {
+	Pool upstream.Pool `json:"pool"`
+	// Inventory repeats the fields if the pool was submitted as one.
+	Inventory *inventory `json:"inventory,omitempty"`
+}
+
+type inventory struct {
+	NodeSelector                     *corev1.NodeSelector
+	AllNodes, PerDeviceNodeSelection bool
+	Template                         upstream.Slice
+}
+
+type position struct {
+	Slice int `json:"slice"`
 	Index int `json:"index"`
 }
 
-func take(s Submission, at position) snapshot {
-	devices := s.Pool.Slices[at.Slice].Devices
-	shot := snapshot{Device: devices[at.Index], Frame: s.emptied(at.Slice), At: at}
-	if at.Index > 0 {
-		shot.After = devices[at.Index-1].Name
+func snapshotOf(c *kept.Copy) snapshot {
+	header := c.Header
+	header.SharedCounters = nil
+	pool := body.ToPool(header)
+	s := snapshot{
+		Device: c.Device.Decode(), CounterSets: c.Header.SharedCounters, Inline: c.Inline, Frame: frame{Pool: pool},
+		At: position{c.Place.Slice, c.Place.Index}, After: c.Place.After, Before: c.Place.Before,
 	}
-	if at.Index+1 < len(devices) {
-		shot.Before = devices[at.Index+1].Name
-	}
-	for _, consumption := range shot.Device.ConsumesCounters {
-		if set, found := s.counterSet(consumption.CounterSet); found {
-			shot.CounterSets = append(shot.CounterSets, counterSet{s.Pool.Slices[set.Slice].SharedCounters[set.Index], set.Index})
-			shot.Inline = s.Inventory == nil && set.Slice == at.Slice
+	if c.Inventory {
+		s.Frame.Inventory = &inventory{
+			NodeSelector: pool.NodeSelector, AllNodes: pool.AllNodes,
+			PerDeviceNodeSelection: ptr.Deref(header.PerDeviceNodeSelection, false), Template: pool.Slices[0],
 		}
+		s.Frame.Inventory.Template.PerDeviceNodeSelection = nil
 	}
-	return shot
+	return s
 }
 
-// validate keeps a bad snapshot from spoiling the pool that it is put back into.
+func (s snapshot) copy() *kept.Copy {
+	specs, _ := body.FromPool(s.Frame.Pool)
+	header := specs[0]
+	header.Devices, header.SharedCounters = nil, s.CounterSets
+	return &kept.Copy{
+		Device: body.EncodeDevice(&s.Device), Header: *header.DeepCopy(), Inventory: s.Frame.Inventory != nil, Inline: s.Inline,
+		Place: layout.Place{Slice: s.At.Slice, Index: s.At.Index, After: s.After, Before: s.Before},
+	}
+}
+
+// validate leaves the device to the controller, which checks it against each input.
 func (s snapshot) validate() error {
-	var sets []resourceapi.CounterSet
-	lowest := min(s.At.Slice, s.At.Index)
-	for _, set := range s.CounterSets {
-		sets, lowest = append(sets, set.CounterSet), min(lowest, set.Index)
-	}
-	if len(s.Frame.Pool.Slices) != 1 || lowest < 0 {
+	if len(s.Frame.Pool.Slices) != 1 || s.At.Slice < 0 || s.At.Index < 0 {
 		return errors.New("its place in the pool is malformed")
-	}
-	perDevice := s.Device.NodeName != nil || s.Device.NodeSelector != nil || s.Device.AllNodes != nil
-	if err := resourceslice.ValidateInventory(resourceslice.Options{DriverName: "snapshot"}, "snapshot", resourceslice.Inventory{
-		Devices: []resourceapi.Device{s.Device}, SharedCounters: sets, PerDeviceNodeSelection: perDevice, AllNodes: !perDevice,
-	}); err != nil {
-		return fmt.Errorf("it could not be published: %w", err)
 	}
 	return nil
 }

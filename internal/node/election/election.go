@@ -6,22 +6,21 @@
 package election
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"go.etcd.io/etcd/client/pkg/v3/fileutil"
-
+	"github.com/slicekeeper/slicekeeper/internal/node/disk"
 	"github.com/slicekeeper/slicekeeper/internal/node/statefile"
 )
 
 const (
 	maxPods = 16
-	// patience is how long a predecessor, which may be frozen, gets to step back.
-	patience = 5 * time.Second
+	// Patience is how long a predecessor, which may be frozen, gets to step back.
+	Patience = 5 * time.Second
 )
 
 // Role is what a pod does about the slices.
@@ -56,40 +55,47 @@ func (r roster) with(pod string) (roster, bool) {
 	return slices.Concat(r[max(0, len(r)-maxPods+1):], roster{pod}), true
 }
 
-// Member is one pod. It is not safe for concurrent use.
+// Member is one pod. Only its Roster is safe for concurrent use.
 type Member struct {
-	dir, pod     string
-	roster       *statefile.File[roster]
+	// Roster has to be run.
+	Roster *statefile.File[roster]
+
+	dir          disk.Dir
+	pod          string
 	able, writer lock
+	// seen is the roster as of the last check.
+	seen roster
 	// nextSince is when the pod began to wait for the writer's lock.
 	nextSince time.Time
 }
 
-// Join enters a pod as the newest, unless it has been here before. Its name
-// must suit a file. Problems with the list of pods go to report.
-func Join(dir, pod string, report func(error)) *Member {
-	m := &Member{
-		dir: dir, pod: pod, roster: statefile.Open[roster](filepath.Join(dir, "pods.json"), report),
-		writer: lock{path: filepath.Join(dir, "writer.lock")},
+// Join returns a pod that its first check enters as the newest, unless it has been
+// here before. Its name must suit a file. Problems with the list of pods go to report.
+func Join(dir disk.Dir, pod string, report func(error)) *Member {
+	return &Member{
+		Roster: statefile.New[roster](statefile.Options{Name: "pods.json", Report: report}),
+		dir:    dir, pod: pod, able: lock{dir: dir, name: ableLock(pod)}, writer: lock{dir: dir, name: "writer.lock"},
 	}
-	m.able.path = m.ablePath(pod)
-	before, _ := m.roster.Get()
-	after := m.pods()
-	for _, pod := range before {
-		if !slices.Contains(after, pod) {
-			_ = os.Remove(m.ablePath(pod)) // At worst an empty file stays.
-		}
-	}
-	return m
 }
 
-func (m *Member) ablePath(pod string) string { return filepath.Join(m.dir, pod+".lock") }
+func ableLock(pod string) string { return pod + ".lock" }
 
-func (m *Member) pods() roster {
-	m.roster.Apply(func(r roster) (roster, bool) { return r.with(m.pod) })
-	_ = m.roster.Sync() // It has been reported, and memory has the pod.
-	pods, _ := m.roster.Get()
-	return pods
+// Newer returns the pods that have come after this one, as of the last check. They need not run.
+func (m *Member) Newer() []string { return m.seen[slices.Index(m.seen, m.pod)+1:] }
+
+// lookAround reads the roster, and removes the locks of pods that have dropped out of it.
+func (m *Member) lookAround() {
+	_ = m.Roster.Sync(time.Second) // It has been reported.
+	before := m.Roster.Get()
+	if m.Roster.Apply(func(r roster) (roster, bool) { return r.with(m.pod) }) {
+		_ = m.Roster.Sync(time.Second) // The others have to see the pod before it can take over.
+	}
+	m.seen, _ = m.Roster.Get().with(m.pod)
+	for _, pod := range before {
+		if !slices.Contains(m.seen, pod) {
+			_ = m.dir.Remove(ableLock(pod)) // At worst an empty file stays.
+		}
+	}
 }
 
 // Check decides the pod's role and passes it to assume, which must have stopped
@@ -116,13 +122,12 @@ func (m *Member) decide(now time.Time, able bool) (Role, error) {
 		return Writer, err
 	}
 
-	pods := m.pods()
-	position := slices.Index(pods, m.pod)
-	if found, err := m.anyAble(pods[position+1:]); found || err != nil {
+	m.lookAround()
+	if found, err := m.anyAble(m.Newer()); found || err != nil {
 		return Superseded, err
 	}
 	if !able {
-		if found, err := m.anyAble(pods[:position]); found || err != nil {
+		if found, err := m.anyAble(m.seen[:slices.Index(m.seen, m.pod)]); found || err != nil {
 			return Unable, err
 		}
 		return Writer, nil
@@ -131,10 +136,8 @@ func (m *Member) decide(now time.Time, able bool) (Role, error) {
 	if held, err := m.writer.try(); held || err != nil {
 		return Writer, err
 	}
-	if m.nextSince = nextSince; nextSince.IsZero() {
-		m.nextSince = now
-	}
-	if now.Sub(m.nextSince) < patience {
+	m.nextSince = cmp.Or(nextSince, now)
+	if now.Sub(m.nextSince) < Patience {
 		return Next, nil
 	}
 	return Writer, nil
@@ -142,9 +145,10 @@ func (m *Member) decide(now time.Time, able bool) (Role, error) {
 
 func (m *Member) anyAble(pods roster) (bool, error) {
 	for _, pod := range pods {
-		probe := lock{path: m.ablePath(pod)}
+		probe := lock{dir: m.dir, name: ableLock(pod)}
 		free, err := probe.try()
-		if probe.release(); !free {
+		probe.release()
+		if !free {
 			return err == nil, err
 		}
 	}
@@ -158,26 +162,23 @@ func (m *Member) Leave() {
 }
 
 type lock struct {
-	path string
-	file *fileutil.LockedFile
+	dir  disk.Dir
+	name string
+	held disk.Lock
 }
 
 func (l *lock) try() (held bool, err error) {
-	if l.file != nil {
-		// A lock on a file that has been deleted excludes nobody.
-		mine, _ := l.file.Stat()
-		if current, err := os.Stat(l.path); err == nil && os.SameFile(mine, current) {
-			return true, nil
-		}
-		l.release()
+	if l.held != nil && l.held.Intact() {
+		return true, nil
 	}
-	l.file, err = statefile.TryLock(l.path)
-	return l.file != nil, err
+	l.release()
+	l.held, err = l.dir.TryLock(l.name)
+	return l.held != nil, err
 }
 
 func (l *lock) release() {
-	if l.file != nil {
-		_ = l.file.Close() // Nothing was written.
-		l.file = nil
+	if l.held != nil {
+		l.held.Release()
+		l.held = nil
 	}
 }

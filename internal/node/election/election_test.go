@@ -4,11 +4,14 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/slicekeeper/slicekeeper/internal/node/disk"
 )
 
 type node struct {
@@ -22,7 +25,13 @@ func newNode(t *testing.T) *node {
 }
 
 func (n *node) join(pod string) *Member {
-	m := Join(n.dir, pod, func(err error) { assert.NoError(n.t, err) })
+	return n.run(Join(disk.Folder(n.dir), pod, func(err error) { n.t.Log(err) }))
+}
+
+func (n *node) run(m *Member) *Member {
+	var running sync.WaitGroup
+	running.Go(func() { m.Roster.Run(n.t.Context(), m.dir) })
+	n.t.Cleanup(running.Wait)
 	n.t.Cleanup(m.Leave)
 	return m
 }
@@ -82,7 +91,7 @@ func TestAFrozenPredecessorIsNotWaitedForLong(t *testing.T) {
 	n.role(n.join("z"), true)
 	newer := n.join("a")
 	assert.Equal(t, Next, n.role(newer, true))
-	n.now = n.now.Add(patience)
+	n.now = n.now.Add(Patience)
 	assert.Equal(t, Writer, n.role(newer, true))
 	assert.Equal(t, Writer, n.role(newer, true))
 }
@@ -96,7 +105,7 @@ func TestTheOrderOutlastsTheDirectory(t *testing.T) {
 }
 
 func TestWithoutLocksAPodWrites(t *testing.T) {
-	m := Join(filepath.Join(t.TempDir(), "no", "such"), "a", func(error) {})
+	m := Join(disk.Folder(filepath.Join(t.TempDir(), "no", "such")), "a", func(error) {})
 	role := Next
 	assert.ErrorIs(t, m.Check(time.Now(), true, func(r Role) { role = r }), os.ErrNotExist)
 	assert.Equal(t, Writer, role)

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,39 +19,68 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1alpha1"
 
+	"github.com/slicekeeper/slicekeeper/internal/controller/filtering"
+	"github.com/slicekeeper/slicekeeper/internal/node/disk"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/input"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 )
 
-var partition = fixture.Partition("part", "gpu", 1, 1)
+var (
+	partition = fixture.Partition("part", "gpu", 1, 1)
+	submitted = input.Draft{Pool: "p", Specs: []body.Spec{{Devices: []resourceapi.Device{partition}}}}.Seal(validate.Rules{}, nil)
+)
 
-func known(yield func(string, *resourceapi.Device) bool) { yield("p", &partition) }
-
-// tracker records the ledgers that would become taints.
+// tracker is a running one that has the device "part" of pool "p", and records its taints.
 type tracker struct {
 	*Tracker
-	tainted []Ledger
+	stop func()
+
+	recordMu sync.Mutex
+	// tainted has each list of taints that differs from the one before.
+	tainted [][]resourceapi.DeviceTaint
 }
 
-func open(t *testing.T, dir, boot string) *tracker {
-	tr := &tracker{}
-	tr.Tracker = NewTracker(known, func(l Ledger) { tr.tainted = append(tr.tainted, l) })
-	tr.Open(dir, boot, func(err error) { t.Log(err) })
+func open(t *testing.T, dir, boot string, sources ...Source) *tracker {
+	tr := &tracker{tainted: [][]resourceapi.DeviceTaint{nil}}
+	tr.Tracker = NewTracker(Config{
+		Driver: "D.example", Sources: sources, BootID: boot, Taint: tr.record, Report: func(err error) { t.Log(err) },
+		Known: func() Known { return Known{Submitted: map[string]*input.Input{"p": submitted}} },
+	})
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { tr.File.Run(ctx, disk.Folder(dir)) })
+	tr.stop = func() { cancel(); running.Wait() }
+	t.Cleanup(tr.stop)
+	tr.sync()
+	tr.SetNewerPod(false)
 	return tr
 }
 
+func (tr *tracker) sync() { _ = tr.File.Sync(time.Minute) }
+
+func (tr *tracker) record(pools map[string]filtering.Health) {
+	tr.recordMu.Lock()
+	defer tr.recordMu.Unlock()
+	taints := slices.Concat(pools["p"].Devices["part"], pools["p"].CounterSets["gpu"])
+	if !body.Equal(taints, tr.tainted[len(tr.tainted)-1]) {
+		tr.tainted = append(tr.tainted, taints)
+	}
+}
+
 func (tr *tracker) taints() (taints []string) {
-	if len(tr.tainted) > 0 {
-		for _, taint := range tr.tainted[len(tr.tainted)-1].Taints("D.example", "p", &partition) {
-			taints = append(taints, strings.TrimPrefix(taint.Key, "health.d.example/")+":"+string(taint.Effect))
-		}
+	tr.recordMu.Lock()
+	defer tr.recordMu.Unlock()
+	for _, taint := range tr.tainted[len(tr.tainted)-1] {
+		taints = append(taints, strings.TrimPrefix(taint.String(), "health.d.example/"))
 	}
 	return taints
 }
 
 func (tr *tracker) kubelet() string {
-	ledger, _ := tr.watch()
-	device := ledger.forKubelet(known, time.Now())[0]
-	return strings.TrimSpace(device.GetHealth().String() + " " + device.GetMessage())
+	devices, _ := tr.ForKubelet(time.Now())
+	return strings.TrimSpace(devices[0].GetHealth().String() + " " + devices[0].GetMessage())
 }
 
 func device(source string, state State, message string) Report {
@@ -67,11 +98,12 @@ func TestWhatReportsAddUpTo(t *testing.T) {
 		kubelet string
 	}{
 		"none":    {nil, nil, "HEALTHY"},
-		"warning": {[]Report{device("heat", Healthy, "warm")}, nil, "HEALTHY heat: warm"},
+		"remark":  {[]Report{device("heat", Healthy, "warm")}, nil, "HEALTHY heat: warm"},
+		"warning": {[]Report{device("heat", Warning, "")}, []string{"heat:None"}, "HEALTHY heat: Warning"},
 		"unknown": {[]Report{device("heat", Unknown, "")}, nil, "UNKNOWN heat: Unknown"},
 		"mild after fatal": {
 			[]Report{device("xid", Fatal, "79"), device("heat", Unhealthy, "hot"), device("ecc", Healthy, "")},
-			[]string{"xid:NoExecute", "heat:NoSchedule"}, "UNHEALTHY xid: 79; heat: hot",
+			[]string{"heat:NoSchedule", "xid:NoExecute"}, "UNHEALTHY xid: 79; heat: hot",
 		},
 		"taken back": {
 			[]Report{device("xid", Fatal, "79"), device("heat", Unhealthy, "hot"), device("xid", Healthy, "")},
@@ -80,8 +112,8 @@ func TestWhatReportsAddUpTo(t *testing.T) {
 		"a device does not clear its set": {
 			[]Report{set("xid", Fatal), device("xid", Healthy, "")}, []string{"xid:NoExecute"}, "UNHEALTHY xid: Fatal",
 		},
-		"one taint for a source": {
-			[]Report{device("xid", Unhealthy, "a"), set("xid", Fatal)}, []string{"xid:NoExecute"}, "UNHEALTHY xid: Fatal; xid: a",
+		"a device and its set": {
+			[]Report{device("xid", Unhealthy, "a"), set("xid", Fatal)}, []string{"xid:NoSchedule", "xid:NoExecute"}, "UNHEALTHY xid: Fatal; xid: a",
 		},
 		"namesakes": {[]Report{
 			{Pool: "q", Devices: []string{"part"}, CounterSet: "gpu", Source: "xid", State: Fatal},
@@ -107,13 +139,16 @@ func TestFlawedReports(t *testing.T) {
 		"Devices: Required":         {func(r *Report) { r.Devices = nil }, false},
 		"Devices: Too many":         {func(r *Report) { r.Devices = make([]string, MaxEntries+1) }, false},
 		"Devices[0]: Invalid":       {func(r *Report) { r.Devices = []string{"eth0.100", "part"} }, true},
+		"TaintValue: Invalid":       {func(r *Report) { r.TaintValue = "off the bus" }, true},
 		"CounterSet: Invalid":       {func(r *Report) { r.CounterSet = "GPU" }, true},
 		`Source: Invalid value: ""`: {func(r *Report) { r.Source = "" }, true},
 		"it counts as source-":      {func(r *Report) { r.Source = "XID monitor" }, true},
 	} {
 		dir, report := t.TempDir(), device("xid", Fatal, "")
 		test.edit(&report)
-		assert.ErrorContains(t, open(t, dir, "boot").Report(report), want)
+		tr := open(t, dir, "boot")
+		assert.ErrorContains(t, tr.Report(report), want)
+		tr.stop()
 		assert.Equal(t, test.inForce, len(open(t, dir, "boot").taints()) == 1, want)
 	}
 }
@@ -134,15 +169,17 @@ func TestATaintKeepsItsTimeUntilTheStateChanges(t *testing.T) {
 			require.NoError(t, tr.Report(report))
 			time.Sleep(time.Minute)
 		}
-		require.Len(t, tr.tainted, 2)
-		assert.Equal(t, began.Unix(), tr.tainted[0].Taints("d", "p", &partition)[0].TimeAdded.Unix())
-		assert.Equal(t, began.Add(3*time.Minute).Unix(), tr.tainted[1].Taints("d", "p", &partition)[0].TimeAdded.Unix())
+		require.Len(t, tr.tainted, 3)
+		assert.Equal(t, began.Unix(), tr.tainted[1][0].TimeAdded.Unix())
+		assert.Equal(t, began.Add(3*time.Minute).Unix(), tr.tainted[2][0].TimeAdded.Unix())
 	})
 }
 
 func TestReportsOutlastARestartButNotAReboot(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, open(t, dir, "first").Report(set("xid", Fatal)))
+	first := open(t, dir, "first")
+	require.NoError(t, first.Report(set("xid", Fatal)))
+	first.stop()
 	assert.NotEmpty(t, open(t, dir, "first").taints())
 	assert.NotEmpty(t, open(t, dir, "").taints(), "an unknown boot may be the same")
 	assert.Empty(t, open(t, dir, "second").taints())
@@ -153,17 +190,21 @@ func TestOverlappingPodsShareTheirReports(t *testing.T) {
 	older, newer := open(t, dir, "boot"), open(t, dir, "boot")
 	require.NoError(t, older.Report(set("xid", Fatal)))
 	require.NoError(t, newer.Report(set("heat", Unhealthy)))
-	older.Sync()
+	older.sync()
+	newer.sync()
+	older.sync()
 	assert.Len(t, older.taints(), 2)
 	assert.Equal(t, older.taints(), newer.taints())
 }
 
 func TestAReportThatCannotBeSavedIsInForce(t *testing.T) {
-	dir := t.TempDir()
-	tr := open(t, dir, "boot")
-	require.NoError(t, os.Mkdir(filepath.Join(dir, "health.json.new"), 0o700))
-	assert.ErrorContains(t, tr.Report(set("xid", Fatal)), "health.json")
-	assert.NotEmpty(t, tr.taints())
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		tr := open(t, dir, "boot")
+		require.NoError(t, os.Mkdir(filepath.Join(dir, "health.json.new"), 0o700))
+		assert.ErrorContains(t, tr.Report(set("xid", Fatal)), "health.json")
+		assert.NotEmpty(t, tr.taints())
+	})
 }
 
 func TestGoodNewsMakesRoomForBad(t *testing.T) {

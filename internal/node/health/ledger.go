@@ -33,11 +33,6 @@ var states = []State{Healthy, Unknown, Unhealthy, Fatal}
 
 func (s State) severity() int { return slices.Index(states, s) }
 
-var effects = map[State]resourceapi.DeviceTaintEffect{
-	Unhealthy: resourceapi.DeviceTaintEffectNoSchedule,
-	Fatal:     resourceapi.DeviceTaintEffectNoExecute,
-}
-
 // Subject is one device, or all that consume from one counter set.
 type Subject struct {
 	Pool       string `json:"pool"`
@@ -57,6 +52,42 @@ type Entry struct {
 	Message string `json:"message,omitempty"`
 	// Since is when the state began, in Unix seconds.
 	Since int64 `json:"since"`
+	// Warning gives a healthy device a taint without an effect. It is no state of
+	// its own, since an earlier release would refuse the file.
+	Warning bool `json:"warning,omitempty"`
+	// TaintKey is empty for the default.
+	TaintKey   string `json:"taintKey,omitempty"`
+	TaintValue string `json:"taintValue,omitempty"`
+}
+
+// Key is what a later entry replaces an earlier one by.
+type Key struct {
+	Subject
+	Source string
+}
+
+// Key returns the entry's.
+func (e Entry) Key() Key { return Key{e.Subject, e.Source} }
+
+// taint returns the entry's, or the zero value. Each source has its own key, so that
+// tolerating one tolerates no other. It has the time of the report, or a wipe
+// would restart the pods' tolerations.
+func (e Entry) taint(driver string) resourceapi.DeviceTaint {
+	taint := resourceapi.DeviceTaint{
+		Key:   cmp.Or(e.TaintKey, "health."+strings.ToLower(driver)+"/"+e.Source),
+		Value: e.TaintValue, TimeAdded: &metav1.Time{Time: time.Unix(e.Since, 0)},
+	}
+	switch {
+	case e.State == Fatal:
+		taint.Effect = resourceapi.DeviceTaintEffectNoExecute
+	case e.State == Unhealthy:
+		taint.Effect = resourceapi.DeviceTaintEffectNoSchedule
+	case e.Warning:
+		taint.Effect = resourceapi.DeviceTaintEffectNone
+	default:
+		return resourceapi.DeviceTaint{}
+	}
+	return taint
 }
 
 func compareEntries(a, b Entry) int {
@@ -101,8 +132,10 @@ func (l Ledger) OfBoot(id string) (Ledger, bool) {
 func (l Ledger) With(entries []Entry) (Ledger, bool) {
 	var news []Entry
 	for _, entry := range entries {
-		if i, found := slices.BinarySearchFunc(l.Entries, entry, compareEntries); found && l.Entries[i].State == entry.State {
-			if entry.Since = l.Entries[i].Since; entry == l.Entries[i] {
+		i, found := slices.BinarySearchFunc(l.Entries, entry, compareEntries)
+		if found && l.Entries[i].State == entry.State && l.Entries[i].Warning == entry.Warning {
+			entry.Since = l.Entries[i].Since
+			if entry == l.Entries[i] {
 				continue
 			}
 		}
@@ -115,29 +148,26 @@ func (l Ledger) With(entries []Entry) (Ledger, bool) {
 	slices.SortStableFunc(l.Entries, compareEntries)
 	l.Entries = slices.CompactFunc(l.Entries, func(a, b Entry) bool { return compareEntries(a, b) == 0 })
 	if len(l.Entries) > MaxEntries {
-		l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return e.State == Healthy && e.Message == "" })
+		l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool { return e.State == Healthy && e.Message == "" && !e.Warning })
 	}
 	return l, true
 }
 
-// Blocking returns the part of the ledger that decides about taints.
-func (l Ledger) Blocking() Ledger {
-	var blocking Ledger
-	for _, entry := range l.Entries {
-		if _, blocks := effects[entry.State]; blocks {
-			entry.Message = ""
-			blocking.Entries = append(blocking.Entries, entry)
-		}
+// Without forgets some entries.
+func (l Ledger) Without(forget func(Entry) bool) (Ledger, bool) {
+	if !slices.ContainsFunc(l.Entries, forget) {
+		return l, false
 	}
-	return blocking
+	l.Entries = slices.DeleteFunc(slices.Clone(l.Entries), forget)
+	return l, true
 }
 
 // about returns the entries that concern a device: the worst first, and among
 // equals the oldest.
-func (l Ledger) about(pool string, device *resourceapi.Device) []Entry {
-	subjects := []Subject{{Pool: pool, Device: device.Name}}
-	for _, consumption := range device.ConsumesCounters {
-		subjects = append(subjects, Subject{Pool: pool, CounterSet: consumption.CounterSet})
+func (l Ledger) about(pool, device string, counterSets []string) []Entry {
+	subjects := []Subject{{Pool: pool, Device: device}}
+	for _, set := range counterSets {
+		subjects = append(subjects, Subject{Pool: pool, CounterSet: set})
 	}
 	var entries []Entry
 	for _, subject := range subjects {
@@ -150,26 +180,4 @@ func (l Ledger) about(pool string, device *resourceapi.Device) []Entry {
 		return cmp.Or(cmp.Compare(b.State.severity(), a.State.severity()), cmp.Compare(a.Since, b.Since))
 	})
 	return entries
-}
-
-// Taints returns one taint for each source that finds fault with a device, so
-// that tolerating one source tolerates no other. Each has the time of its report,
-// or a wipe would restart the pods' tolerations.
-func (l Ledger) Taints(driver, pool string, device *resourceapi.Device) []resourceapi.DeviceTaint {
-	var taints []resourceapi.DeviceTaint
-	for _, entry := range l.about(pool, device) {
-		key := "health." + strings.ToLower(driver) + "/" + entry.Source
-		effect, blocks := effects[entry.State]
-		if blocks && !slices.ContainsFunc(taints, func(t resourceapi.DeviceTaint) bool { return t.Key == key }) {
-			taints = append(taints, resourceapi.DeviceTaint{Key: key, Effect: effect, TimeAdded: &metav1.Time{Time: time.Unix(entry.Since, 0)}})
-		}
-	}
-	return taints
-}
-
-// Taint gives a device its [Ledger.Taints], in place of any with the same keys.
-func (l Ledger) Taint(driver, pool string, device *resourceapi.Device) {
-	for _, taint := range l.Taints(driver, pool, device) {
-		device.Taints = append(slices.DeleteFunc(device.Taints, func(t resourceapi.DeviceTaint) bool { return t.Key == taint.Key }), taint)
-	}
 }

@@ -3,16 +3,21 @@ package health
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/check"
 )
 
 // maxMessage is the limit of a pod's status, in bytes.
 const maxMessage = 1024
+
+// Warning is a state that only a report has. Its entries are healthy.
+const Warning State = "Warning"
 
 // Report is a driver's input, not yet checked.
 type Report struct {
@@ -22,17 +27,18 @@ type Report struct {
 	Source     string
 	State      State
 	Message    string
+	TaintValue string
 }
 
 // Entries checks the report. Bad news must not be lost over a flaw, so it
 // returns all that can be understood together with the errors.
 func (r Report) Entries(now time.Time) ([]Entry, field.ErrorList) {
 	var errs field.ErrorList
-	if !isPoolName(r.Pool) {
+	if len(check.PoolName(r.Pool, nil)) > 0 {
 		errs = append(errs, field.Invalid(field.NewPath("Pool"), r.Pool, "must be the name of a pool"))
 	}
-	if r.State.severity() < 0 {
-		errs = append(errs, field.NotSupported(field.NewPath("State"), r.State, states))
+	if r.State.severity() < 0 && r.State != Warning {
+		errs = append(errs, field.NotSupported(field.NewPath("State"), r.State, append(slices.Clone(states), Warning)))
 	}
 	if len(r.Devices) == 0 && r.CounterSet == "" {
 		errs = append(errs, field.Required(field.NewPath("Devices"), "the report must name devices or a counter set"))
@@ -47,16 +53,25 @@ func (r Report) Entries(now time.Time) ([]Entry, field.ErrorList) {
 	source := r.Source
 	if !isSource(source) {
 		source = fmt.Sprintf("source-%.4x", sha256.Sum256([]byte(source)))
-		errs = append(errs, field.Invalid(field.NewPath("Source"), r.Source,
-			"must be 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end; it counts as "+source))
+		errs = append(errs, field.Invalid(field.NewPath("Source"), r.Source, sourceSyntax+"; it counts as "+source))
 	}
+	common := Entry{Source: source, State: r.State, Message: shorten(r.Message), Since: now.Unix(), TaintValue: r.TaintValue}
+	if r.State == Warning {
+		common.State, common.Warning = Healthy, true
+	}
+	if problems := content.IsLabelValue(r.TaintValue); len(problems) > 0 {
+		common.TaintValue = ""
+		errs = append(errs, field.Invalid(field.NewPath("TaintValue"), shorten(r.TaintValue), problems[0]+"; the taint has no value"))
+	}
+
 	var entries []Entry
 	add := func(subject Subject, name string, path *field.Path) {
 		if problems := content.IsDNS1123Label(name); len(problems) > 0 {
 			errs = append(errs, field.Invalid(path, name, problems[0]))
 			return
 		}
-		entries = append(entries, Entry{Subject: subject, Source: source, State: r.State, Message: shorten(r.Message), Since: now.Unix()})
+		common.Subject = subject
+		entries = append(entries, common)
 	}
 	for i, device := range r.Devices {
 		add(Subject{Pool: r.Pool, Device: device}, device, field.NewPath("Devices").Index(i))
@@ -67,13 +82,16 @@ func (r Report) Entries(now time.Time) ([]Entry, field.ErrorList) {
 	return entries, errs
 }
 
-func isPoolName(name string) bool {
-	for part := range strings.SplitSeq(name, "/") {
-		if len(content.IsDNS1123Subdomain(part)) > 0 {
-			return false
-		}
+// Report returns a report that would make the entry.
+func (e Entry) Report() Report {
+	r := Report{Pool: e.Pool, CounterSet: e.CounterSet, Source: e.Source, State: e.State, Message: e.Message, TaintValue: e.TaintValue}
+	if e.Device != "" {
+		r.Devices = []string{e.Device}
 	}
-	return len(name) <= resourceapi.PoolNameMaxLength
+	if e.Warning {
+		r.State = Warning
+	}
+	return r
 }
 
 // shorten also mends the encoding: gRPC refuses a whole message over one bad byte.

@@ -1,16 +1,19 @@
 package health
 
 import (
-	"iter"
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"google.golang.org/grpc"
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1alpha1"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/input"
+	"github.com/slicekeeper/slicekeeper/internal/pool/kept"
 )
 
 const (
@@ -21,9 +24,12 @@ const (
 	devicesPerMessage = 2048
 )
 
-// Devices yields devices with the names of their pools. Of two with the same
-// name and pool, the first counts.
-type Devices = iter.Seq2[string, *resourceapi.Device]
+// Known is the devices that the controller knows, by pool.
+type Known struct {
+	Submitted map[string]*input.Input
+	// Claimed has the devices of claims, which a submission may lack.
+	Claimed map[string]kept.Copies
+}
 
 var statuses = map[State]healthapi.HealthStatus{
 	Healthy:   healthapi.HealthStatus_HEALTHY,
@@ -33,51 +39,70 @@ var statuses = map[State]healthapi.HealthStatus{
 }
 
 // forKubelet judges the known devices, and any other that a report names. A
-// known device is healthy until a source says otherwise: many monitors speak
-// only of faults.
-func (l Ledger) forKubelet(known Devices, now time.Time) []*healthapi.DeviceHealth {
+// submitted device is healthy until a source says otherwise or falls silent: many
+// monitors speak only of faults. One that the driver's scans have lost never is.
+func (l Ledger) forKubelet(known Known, silent []string, now time.Time) []*healthapi.DeviceHealth {
+	var doubts []string
+	for _, source := range silent {
+		doubts = append(doubts, source+": no recent report")
+	}
+	lost := append([]string{"the driver does not find the device"}, doubts...)
+
 	var result []*healthapi.DeviceHealth
 	seen := sets.New[Subject]()
-	judge := func(pool string, device *resourceapi.Device) {
+	judge := func(pool string, device body.Device, doubts []string) {
 		subject := Subject{Pool: pool, Device: device.Name}
-		if seen.Has(subject) {
+		// An invalid submission must not spoil the message for the other devices.
+		if seen.Has(subject) || !utf8.ValidString(pool) || !utf8.ValidString(device.Name) {
 			return
 		}
 		seen.Insert(subject)
-		state, message := summarize(l.about(pool, device))
+		state, message := summarize(l.about(pool, device.Name, device.CounterSets()), doubts)
 		result = append(result, &healthapi.DeviceHealth{
 			Device: &healthapi.DeviceIdentifier{PoolName: pool, DeviceName: device.Name},
 			Health: statuses[state], Message: message, LastUpdatedTime: now.Unix(),
 		})
 	}
-	for pool, device := range known {
-		// An invalid submission must not spoil the message for the other devices.
-		if utf8.ValidString(pool) && utf8.ValidString(device.Name) {
-			judge(pool, device)
+	for pool, in := range known.Submitted {
+		for device := range body.AllDevices(in.Content()) {
+			judge(pool, device, doubts)
+		}
+	}
+	for pool, copies := range known.Claimed {
+		for _, claimed := range copies {
+			if claimed != nil {
+				judge(pool, claimed.Device, lost)
+			}
 		}
 	}
 	for _, entry := range l.Entries {
-		if entry.Device != "" {
-			judge(entry.Pool, &resourceapi.Device{Name: entry.Device})
+		switch {
+		case entry.Device == "":
+		case known.Submitted[entry.Pool] != nil:
+			judge(entry.Pool, body.Device{Name: entry.Device}, lost)
+		default: // A central controller may publish it.
+			judge(entry.Pool, body.Device{Name: entry.Device}, doubts)
 		}
 	}
 	return result
 }
 
-// summarize takes entries with the worst first.
-func summarize(entries []Entry) (State, string) {
-	if len(entries) == 0 {
-		return Healthy, ""
+// summarize takes entries with the worst first, and reasons not to call a device healthy.
+func summarize(entries []Entry, doubts []string) (State, string) {
+	state := Healthy
+	if len(doubts) > 0 {
+		state = Unknown
+	}
+	if len(entries) > 0 && entries[0].State != Healthy {
+		state = entries[0].State
 	}
 	var messages []string
 	for _, entry := range entries {
-		if entry.Message != "" {
-			messages = append(messages, entry.Source+": "+entry.Message)
-		} else if entry.State != Healthy {
-			messages = append(messages, entry.Source+": "+string(entry.State))
+		if said := entry.Report().State; entry.Message != "" || said != Healthy {
+			messages = append(messages, entry.Source+": "+cmp.Or(entry.Message, string(said)))
 		}
 	}
-	return entries[0].State, shorten(strings.Join(messages, "; "))
+	return state, shorten(strings.Join(append(messages, doubts...), "; "))
 }
 
 // Intercept answers the kubelet's health stream, and passes other streams on.
@@ -89,8 +114,8 @@ func (t *Tracker) Intercept(server any, stream grpc.ServerStream, info *grpc.Str
 		return handler(server, stream)
 	}
 	for {
-		ledger, changed := t.watch()
-		for devices := range slices.Chunk(ledger.forKubelet(t.known, time.Now()), devicesPerMessage) {
+		all, changed := t.ForKubelet(time.Now())
+		for devices := range slices.Chunk(all, devicesPerMessage) {
 			if err := stream.SendMsg(&healthapi.NodeWatchResourcesResponse{Devices: devices}); err != nil {
 				return err
 			}

@@ -4,33 +4,36 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	healthapi "k8s.io/kubelet/pkg/apis/dra-health/v1alpha1"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/slicekeeper/slicekeeper/internal/controller/filtering"
 	"github.com/slicekeeper/slicekeeper/internal/node/statefile"
 )
 
-// Tracker keeps the ledger, and tells the controller and the kubelet about it.
-type Tracker struct {
-	known Devices
-	taint func(Ledger)
+// savePatience is how long a caller waits to hear whether its report is saved.
+// Its next report may be bad news.
+const savePatience = 100 * time.Millisecond
 
-	// mu orders the calls of taint.
-	mu       sync.Mutex
-	file     *statefile.File[Ledger]
-	revision uint64
-	blocking Ledger
-	// changed is closed and replaced when the streams have news.
-	changed chan struct{}
-}
-
-// NewTracker returns a tracker, which has to be opened. It calls taint whenever
-// the taints change.
-func NewTracker(known Devices, taint func(Ledger)) *Tracker {
-	return &Tracker{known: known, taint: taint, changed: make(chan struct{})}
+// Config is what a tracker works with.
+type Config struct {
+	Driver  string
+	Sources Sources
+	// BootID is empty if it is not known.
+	BootID string
+	// Known returns the devices to tell the kubelet about.
+	Known func() Known
+	// Taint gets the taints of all pools whenever they may have changed. Calls do not overlap.
+	Taint func(map[string]filtering.Health)
+	// Report gets problems with the file, and must not block.
+	Report func(error)
 }
 
 // BootID returns what tells this boot from others, or nothing if that is unknown.
@@ -39,52 +42,170 @@ func BootID() string {
 	return strings.TrimSpace(string(id))
 }
 
-// Open takes over the reports that were made during this boot. A reboot resets
-// the hardware, and a monitor that speaks only of faults would never take one back.
-func (t *Tracker) Open(dir, bootID string, report func(error)) {
-	t.file = statefile.Open[Ledger](filepath.Join(dir, "health.json"), report)
-	t.file.Apply(func(l Ledger) (Ledger, bool) { return l.OfBoot(bootID) })
-	t.Sync()
+// Tracker keeps the reports, and tells the controller and the kubelet about them.
+type Tracker struct {
+	config Config
+	// File has the entries that outlast the process, and has to be run.
+	File *statefile.File[Ledger]
+
+	mu sync.Mutex
+	// unsaved has the entries that end with the process, and inForce all that count.
+	unsaved, inForce Ledger
+	// newerPod is set while a newer pod runs, whose release may have other sources.
+	newerPod bool
+	// spoke is when each declared source last reported.
+	spoke map[string]time.Time
+	marks damper
+	// lift is for the next taint that is due to be lifted.
+	lift *time.Timer
+	// changed is closed and replaced when the streams have news.
+	changed chan struct{}
 }
+
+// NewTracker returns a tracker that takes over the reports which were made during
+// this boot. A reboot resets the hardware, and a monitor that speaks only of faults
+// would never take one back.
+func NewTracker(config Config) *Tracker {
+	t := &Tracker{config: config, spoke: map[string]time.Time{}, changed: make(chan struct{})}
+	for _, source := range config.Sources {
+		t.spoke[source.Name] = time.Now()
+	}
+	t.File = statefile.New[Ledger](statefile.Options{Name: "health.json", Report: config.Report, Loaded: t.refresh, Deleted: t.startOver})
+	t.File.Apply(t.ofThisBoot)
+	return t
+}
+
+func (t *Tracker) ofThisBoot(l Ledger) (Ledger, bool) { return l.OfBoot(t.config.BootID) }
+
+func (t *Tracker) refresh() { t.update(func() {}) }
+
+// startOver follows an operator who has deleted the file.
+func (t *Tracker) startOver() {
+	t.update(func() {
+		t.unsaved = Ledger{}
+		t.File.Apply(t.ofThisBoot)
+	})
+}
+
+// SetNewerPod says whether a newer pod runs. Its reports count while it does, since
+// this pod may have to write them. Otherwise those of sources that this release
+// does not have are dropped: nothing would take them back.
+func (t *Tracker) SetNewerPod(runs bool) {
+	t.update(func() {
+		t.newerPod = runs
+		// By name, since the change may be applied again after a newer pod has come.
+		strays := sets.New[Key]()
+		for _, entry := range t.File.Get().Entries {
+			if !runs && t.isStray(entry) {
+				strays.Insert(entry.Key())
+			}
+		}
+		t.File.Apply(without(strays))
+	})
+}
+
+func without(keys sets.Set[Key]) statefile.Change[Ledger] {
+	return func(l Ledger) (Ledger, bool) { return l.Without(func(e Entry) bool { return keys.Has(e.Key()) }) }
+}
+
+func (t *Tracker) isStray(e Entry) bool { return !t.config.Sources.saves(e.Source) }
 
 // Report takes in a report. It is in force, as far as it is valid, even if it
 // cannot be saved.
 func (t *Tracker) Report(report Report) error {
 	entries, errs := report.Entries(time.Now())
+	source, declared := t.config.Sources.find(report.Source)
+	if !declared && len(t.config.Sources) > 0 {
+		errs = append(errs, field.Invalid(field.NewPath("Source"), shorten(report.Source), "is not in Config.HealthSources, so the report ends with the process"))
+	}
 	var invalid error
 	if len(errs) > 0 {
 		invalid = fmt.Errorf("invalid health report: %w", errs.ToAggregate())
 	}
-	ledger, _ := t.file.Get()
-	if next, _ := ledger.With(entries); len(next.Entries) > max(MaxEntries, len(ledger.Entries)) {
-		return errors.Join(invalid, fmt.Errorf("the health report is refused: it would make %d entries, and the limit is %d", len(next.Entries), MaxEntries))
+	for i := range entries {
+		entries[i].TaintKey = source.TaintKey
 	}
-	t.file.Apply(func(l Ledger) (Ledger, bool) { return l.With(entries) })
-	t.spread() // The taint does not wait for the disk.
-	err := t.file.Sync()
-	t.spread()
+
+	save, err := t.take(report.Source, entries)
+	if save {
+		err = t.File.Sync(savePatience)
+	}
 	return errors.Join(invalid, err)
 }
 
-// Sync takes in the reports of an overlapping pod, and retries saving.
-func (t *Tracker) Sync() {
-	_ = t.file.Sync() // It has been reported.
-	t.spread()
-}
-
-func (t *Tracker) spread() {
+// take puts entries in force, and reports whether there is something to save.
+func (t *Tracker) take(source string, entries []Entry) (save bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	ledger, revision := t.file.Get()
-	if revision == t.revision {
-		return
+	next, changed := t.inForce.With(entries)
+	if len(next.Entries) > max(MaxEntries, len(t.inForce.Entries)) {
+		return false, fmt.Errorf("the health report is refused: it would make %d entries, and the limit is %d", len(next.Entries), MaxEntries)
 	}
-	t.revision = revision
-	if blocking := ledger.Blocking(); !slices.Equal(blocking.Entries, t.blocking.Entries) {
-		t.blocking = blocking
-		t.taint(blocking)
+	if _, declared := t.spoke[source]; declared {
+		changed = changed || slices.Contains(t.silentLocked(time.Now()), source)
+		t.spoke[source] = time.Now()
+	}
+	if t.config.Sources.saves(source) {
+		save = t.File.Apply(func(l Ledger) (Ledger, bool) { return l.With(entries) })
+	} else {
+		t.unsaved, _ = t.unsaved.With(entries)
+	}
+	if changed {
+		t.spreadLocked()
+	}
+	return save, nil
+}
+
+// Entries returns those in force. The caller must not change them.
+func (t *Tracker) Entries() []Entry {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.inForce.Entries
+}
+
+// Clear forgets some entries, and lifts their taints at once.
+func (t *Tracker) Clear(keys sets.Set[Key]) error {
+	t.update(func() {
+		t.unsaved, _ = without(keys)(t.unsaved)
+		t.File.Apply(without(keys))
+	})
+	return t.File.Sync(savePatience)
+}
+
+func (t *Tracker) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	t.spreadLocked()
+}
+
+func (t *Tracker) spreadLocked() {
+	saved := t.File.Get()
+	if !t.newerPod {
+		saved, _ = saved.Without(t.isStray)
+	}
+	t.inForce, _ = t.config.Sources.rekeyed(saved).With(t.unsaved.Entries)
+
+	var due time.Time
+	t.marks, due = t.marks.follow(time.Now(), t.config.Driver, t.inForce)
+	t.config.Taint(t.marks.taints(t.inForce))
+	if t.lift != nil {
+		t.lift.Stop()
+	}
+	if !due.IsZero() {
+		t.lift = time.AfterFunc(time.Until(due), t.refresh)
 	}
 	t.wakeLocked()
+}
+
+// silentLocked returns the sources that have not reported within their timeouts.
+func (t *Tracker) silentLocked(now time.Time) (names []string) {
+	for _, source := range t.config.Sources {
+		if source.Timeout > 0 && now.Sub(t.spoke[source.Name]) >= source.Timeout {
+			names = append(names, source.Name)
+		}
+	}
+	return names
 }
 
 // DevicesChanged makes the streams send the known devices now.
@@ -99,9 +220,10 @@ func (t *Tracker) wakeLocked() {
 	t.changed = make(chan struct{})
 }
 
-func (t *Tracker) watch() (Ledger, <-chan struct{}) {
+// ForKubelet returns the health of all devices, and a channel that is closed when that changes.
+func (t *Tracker) ForKubelet(now time.Time) ([]*healthapi.DeviceHealth, <-chan struct{}) {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	ledger, _ := t.file.Get()
-	return ledger, t.changed
+	ledger, silent, changed := t.inForce, t.silentLocked(now), t.changed
+	t.mu.Unlock()
+	return ledger.forKubelet(t.config.Known(), silent, now), changed
 }

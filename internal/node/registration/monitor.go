@@ -9,13 +9,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 	"k8s.io/klog/v2"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
@@ -27,66 +26,85 @@ var (
 	errTaken   = errors.New("another instance has taken over its registration socket")
 )
 
+// Socket is a [socket.Listener].
+type Socket interface {
+	Path() string
+	State() socket.State
+	Renew() error
+	Connections() int
+}
+
+// Config is what a monitor works with.
+type Config struct {
+	// Registrar is nil if the driver listens there itself. So are Service and Pods, together.
+	Registrar, Service Socket
+	Pods               Pods
+	// Timeout is how long the first registration may take, or zero.
+	Timeout time.Duration
+	// Kubelet is asked only about a kubelet that is silent.
+	Kubelet func(context.Context) (Kubelet, error)
+	// Report gets warnings, and must not block.
+	Report func(error)
+}
+
 // Monitor follows the registration of one Helper.
 type Monitor struct {
-	// StaysConnected tells whether the node's kubelet is sure to keep a connection
-	// to each of its plugins. It is asked only when there is none.
-	StaysConnected func(context.Context) (bool, error)
+	config Config
+	// lookAt is when the Node may be read next, and warned whether a kubelet that
+	// never calls has been reported. Only Check uses them.
+	lookAt time.Time
+	warned bool
+	// noted is set while there may be a note about this instance. Only Note uses it.
+	noted bool
 
+	// mu is never held during a request, or while a socket is used.
 	mu sync.Mutex
-	// Either is nil if the driver listens there itself.
-	registrar, service *socket.Listener
 	// serviceErr is why the service's socket cannot be made anew.
 	serviceErr error
 	history    history
 	status     *registerapi.RegistrationStatus
-	// noted is set while there may be a note about this instance.
-	noted bool
 }
 
-// Options returns what attaches the monitor to a Helper.
-func (m *Monitor) Options() []kubeletplugin.Option {
-	return []kubeletplugin.Option{
-		kubeletplugin.PluginListener(m.listenService),
-		kubeletplugin.RegistrarListener(m.listenRegistrar),
-		kubeletplugin.GRPCInterceptor(m.intercept),
+// New returns the monitor of a plugin that has just made its sockets.
+func New(now time.Time, config Config) *Monitor {
+	where := "its registration socket"
+	if config.Registrar != nil {
+		where += " in " + filepath.Dir(config.Registrar.Path())
 	}
+	m := &Monitor{config: config, lookAt: now.Add(Patience), history: history{
+		timeout: config.Timeout, since: now, contact: now,
+		unheard: fmt.Errorf("the kubelet has not called %s: is that its plugins_registry, mounted from the node?", where),
+	}}
+	if config.Pods != nil {
+		if reason, found := config.Pods.Note(); found {
+			m.noted, m.history = true, m.history.resume(now, reason)
+		}
+	}
+	return m
 }
 
-func (m *Monitor) listenService(_ context.Context, path string) (net.Listener, error) {
-	listener, err := socket.Listen(path)
-	if err != nil {
-		return nil, err
-	}
+func (m *Monitor) update(change func(history) history) history {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.service = listener
-	if reason, found := readNote(path); found {
-		m.noted, m.history = true, m.history.refuse(time.Now(), fmt.Errorf("it was not before it restarted, and the kubelet has not answered since (%s)", reason))
-	}
-	return listener, nil
+	m.history = change(m.history)
+	return m.history
 }
 
-func (m *Monitor) listenRegistrar(_ context.Context, path string) (net.Listener, error) {
-	listener, err := socket.Listen(path)
-	if err != nil {
-		return nil, err
-	}
+func (m *Monitor) lose(now time.Time, l loss) {
+	m.update(func(h history) history { return h.lose(now, l) })
+}
+
+// Greeted notes that a kubelet has begun to register the plugin.
+func (m *Monitor) Greeted(now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.registrar = listener
-	return listener, nil
-}
-
-func (m *Monitor) intercept(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	response, err := handler(ctx, request)
-	if status, ok := request.(*registerapi.RegistrationStatus); ok {
-		m.hear(time.Now(), status, err)
+	if m.history.lost.cause != nil { // A driver's own probe may ask too, which must not hide a loss.
+		m.history.contact = now
 	}
-	return response, err
 }
 
-func (m *Monitor) hear(now time.Time, status *registerapi.RegistrationStatus, replyErr error) {
+// Hear takes in what the kubelet says about the registration, and the Helper's answer.
+func (m *Monitor) Hear(now time.Time, status *registerapi.RegistrationStatus, replyErr error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
@@ -108,18 +126,6 @@ func (m *Monitor) Status() *registerapi.RegistrationStatus {
 	return m.status
 }
 
-// ServicePath returns the path of the socket for the kubelet's DRA calls. Its
-// directory is the plugin's, and its name is the pod's own under RollingUpdate.
-// It is empty if the driver listens there itself.
-func (m *Monitor) ServicePath() string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.service == nil {
-		return ""
-	}
-	return m.service.Path()
-}
-
 // Verdict judges what is known, without I/O. It does not fill in Covered.
 func (m *Monitor) Verdict(now time.Time) Verdict {
 	m.mu.Lock()
@@ -127,98 +133,108 @@ func (m *Monitor) Verdict(now time.Time) Verdict {
 	return m.history.verdict(now)
 }
 
-// Check mends the sockets, asks the kubelet again if that is due, and judges the result.
+// Check mends the sockets, asks the kubelet again if that is due, and judges the
+// result. Calls must not overlap.
 func (m *Monitor) Check(ctx context.Context, now time.Time) Verdict {
-	m.checkConnection(ctx, now)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	deleted := m.mendServiceLocked(now)
-	if m.registrar != nil {
-		state := m.registrar.State()
+	m.checkKubelet(ctx, now)
+	renewed, serviceErr := m.mendService(now)
+	if registrar := m.config.Registrar; registrar != nil {
+		state := registrar.State()
 		if state == socket.Taken {
-			m.history = m.history.lose(now, errTaken)
-			return Verdict{Problem: m.history.problem, Covered: m.history.heard}
+			h := m.update(func(h history) history { return h.lose(now, loss{cause: errTaken, answered: true}) })
+			return Verdict{Problem: h.verdict(now).Problem, Covered: h.heard || h.timeout > 0}
 		}
-		deleted = deleted || state == socket.Lost
-		if m.serviceErr == nil && (deleted || m.history.shouldAskAgain(now)) {
-			m.askLocked(ctx, now, deleted)
+		if serviceErr == nil {
+			m.askIfDue(ctx, now, renewed || state == socket.Lost)
 		}
 	}
 
-	verdict := m.history.verdict(now)
-	if m.service != nil {
-		m.noteLocked(ctx, verdict)
-		verdict.Covered = verdict.Withdraw && siblingServes(m.service.Path(), m.registrarPathLocked())
+	verdict := m.Verdict(now)
+	if m.config.Pods != nil && (verdict.Withdraw || verdict.Waiting) {
+		verdict.Covered = slices.ContainsFunc(m.config.Pods.Siblings(), func(s Sibling) bool { return !s.Noted })
 	}
 	return verdict
 }
 
-func (m *Monitor) checkConnection(ctx context.Context, now time.Time) {
+// checkKubelet reads the Node if the kubelet has been silent for long.
+func (m *Monitor) checkKubelet(ctx context.Context, now time.Time) {
+	open := m.config.Service != nil && m.config.Service.Connections() > 0
+	h := m.update(func(h history) history { return h.observe(now, open) })
+	neverCalled, abandoned := !h.heard && !m.warned, m.config.Service != nil && h.abandoned(now)
+	if !neverCalled && !abandoned || now.Before(m.lookAt) {
+		return
+	}
+
+	kubelet, err := m.config.Kubelet(ctx)
+	switch {
+	case err != nil: // The kubelet has the benefit of the doubt, until the next try.
+		m.lookAt = now.Add(Patience / 3)
+	case abandoned:
+		m.update(func(h history) history {
+			h.onDemand = !kubelet.StaysConnected
+			if h.abandoned(now) {
+				return h.lose(now, loss{cause: errNotConnected, certain: true})
+			}
+			return h
+		})
+	case kubelet.Ready && m.Status() == nil:
+		m.warned = true
+		m.config.Report(fmt.Errorf("the Node has a kubelet that is ready, but %w", notRegistered(h.unheard)))
+	default:
+		m.lookAt = now.Add(Patience)
+	}
+}
+
+// mendService makes a lost DRA socket anew. The kubelet's connection outlasts the
+// old one, but its next connection would fail.
+func (m *Monitor) mendService(now time.Time) (renewed bool, err error) {
+	if m.config.Service != nil && m.config.Service.State() == socket.Lost {
+		if err = m.config.Service.Renew(); err != nil {
+			err = fmt.Errorf("its DRA socket is gone and cannot be made anew: %w", err)
+			m.lose(now, loss{cause: err, answered: true})
+		}
+		renewed = err == nil
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.service == nil {
-		return
-	}
-	if m.history = m.history.observe(now, m.service.Connections() > 0); !m.history.abandoned(now) {
-		return
-	}
-	m.mu.Unlock() // Probes and the kubelet must not wait for a request.
-	shouldBe, err := m.StaysConnected(ctx)
-	m.mu.Lock()
-	if err != nil {
-		m.history.connected = now // The kubelet has the benefit of the doubt, until the next try.
-		return
-	}
-	if m.history.onDemand = !shouldBe; m.history.abandoned(now) {
-		m.history = m.history.lose(now, errNotConnected)
-	}
+	m.serviceErr = err
+	return renewed, err
 }
 
-// mendServiceLocked reports whether it has made a new socket. The kubelet's
-// connection outlasts the old one, but its next connection would fail.
-func (m *Monitor) mendServiceLocked(now time.Time) (renewed bool) {
-	if m.service == nil {
-		return false
-	}
-	m.serviceErr = nil
-	if m.service.State() != socket.Lost {
-		return false
-	}
-	if err := m.service.Renew(); err != nil {
-		m.serviceErr = fmt.Errorf("its DRA socket is gone and cannot be made anew: %w", err)
-		m.history = m.history.lose(now, m.serviceErr)
-	}
-	return m.serviceErr == nil
-}
-
-func (m *Monitor) askLocked(ctx context.Context, now time.Time, deleted bool) {
-	m.history.asked = now
-	if err := m.registrar.Renew(); err != nil {
-		m.history = m.history.lose(now, fmt.Errorf("its registration socket is gone and cannot be made anew: %w", err))
+func (m *Monitor) askIfDue(ctx context.Context, now time.Time, deleted bool) {
+	due := deleted
+	// Before the socket is there, or the kubelet's answer could come first.
+	h := m.update(func(h history) history {
+		if deleted {
+			h.asked, h.contact = false, now
+			return h.lose(now, loss{cause: errDeleted})
+		}
+		due = h.shouldAsk(now)
+		h.asked = h.asked || due
+		return h
+	})
+	if !due {
 		return
 	}
-	if deleted {
-		m.history = m.history.lose(now, errDeleted)
+	if err := m.config.Registrar.Renew(); err != nil {
+		m.lose(now, loss{cause: fmt.Errorf("its registration socket is gone and cannot be made anew: %w", err), answered: true})
+		return
 	}
-	klog.FromContext(ctx).V(2).Info("Asking the kubelet to register the plugin again", "socket", m.registrar.Path(), "reason", m.history.problem)
+	klog.FromContext(ctx).V(2).Info("Asking the kubelet to register the plugin again", "socket", m.config.Registrar.Path(), "reason", h.lost.cause)
 }
 
-func (m *Monitor) noteLocked(ctx context.Context, verdict Verdict) {
+// Note leaves a note while the devices are withdrawn, and removes it once the
+// plugin is registered. Calls must not overlap.
+func (m *Monitor) Note(ctx context.Context, now time.Time) {
 	var err error
-	switch {
+	switch verdict := m.Verdict(now); {
+	case m.config.Pods == nil:
 	case verdict.Withdraw && !m.noted:
-		m.noted, err = true, writeNote(m.service.Path(), verdict.Problem)
+		m.noted, err = true, m.config.Pods.LeaveNote(strings.TrimPrefix(verdict.Problem.Error(), ErrNotRegistered.Error()+": "))
 	case verdict.Registered && m.noted:
-		m.noted, err = false, removeNotes(m.service.Path())
+		m.noted, err = false, m.config.Pods.RemoveNotes()
 	}
 	if err != nil {
-		klog.FromContext(ctx).Error(err, "Recording the state of the registration failed", "directory", filepath.Dir(m.service.Path()))
+		klog.FromContext(ctx).Error(err, "Recording the state of the registration failed")
 	}
-}
-
-func (m *Monitor) registrarPathLocked() string {
-	if m.registrar == nil {
-		return ""
-	}
-	return m.registrar.Path()
 }

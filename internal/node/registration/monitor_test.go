@@ -17,13 +17,17 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/node/socket"
 )
 
 // instance is a monitor with real sockets, on a clock that the test moves.
 type instance struct {
 	*Monitor
-	t   *testing.T
-	now time.Time
+	service, registrar *socket.Listener
+	warnings           []error
+	t                  *testing.T
+	now                time.Time
 }
 
 func node(t *testing.T) {
@@ -31,26 +35,37 @@ func node(t *testing.T) {
 	require.NoError(t, errors.Join(os.Mkdir("registry", 0o700), os.Mkdir("plugin", 0o700)))
 }
 
-func start(t *testing.T, pod string) *instance {
-	i := &instance{Monitor: &Monitor{StaysConnected: func(context.Context) (bool, error) { return false, nil }}, t: t}
-	_, serviceErr := i.listenService(t.Context(), "plugin/dra-"+pod+".sock")
-	_, registrarErr := i.listenRegistrar(t.Context(), "registry/"+pod+"-reg.sock")
+func start(t *testing.T, pod string) *instance { return startWithin(t, pod, 0) }
+
+func startWithin(t *testing.T, pod string, timeout time.Duration) *instance {
+	service, serviceErr := socket.Listen("plugin/dra-" + pod + ".sock")
+	registrar, registrarErr := socket.Listen("registry/" + pod + "-reg.sock")
 	require.NoError(t, errors.Join(serviceErr, registrarErr))
+	i := &instance{service: service, registrar: registrar, t: t, now: time.Now()}
+	i.Monitor = New(i.now, Config{
+		Service: service, Registrar: registrar, Pods: Directory{Service: service.Path(), Registrar: registrar.Path()},
+		Timeout: timeout, Report: func(err error) { i.warnings = append(i.warnings, err) },
+	})
+	i.under(Kubelet{})
 	t.Cleanup(i.stop)
-	i.now = time.Now()
 	return i
+}
+
+func (i *instance) under(kubelet Kubelet) {
+	i.config.Kubelet = func(context.Context) (Kubelet, error) { return kubelet, nil }
 }
 
 func (i *instance) stop() { _, _ = i.service.Close(), i.registrar.Close() }
 
 func (i *instance) accept() {
-	i.hear(i.now, &registerapi.RegistrationStatus{PluginRegistered: true}, nil)
+	i.Hear(i.now, &registerapi.RegistrationStatus{PluginRegistered: true}, nil)
 }
 
-func (i *instance) reject() { i.hear(i.now, &registerapi.RegistrationStatus{Error: "too old"}, nil) }
+func (i *instance) reject() { i.Hear(i.now, &registerapi.RegistrationStatus{Error: "too old"}, nil) }
 
 func (i *instance) after(d time.Duration) Verdict {
 	i.now = i.now.Add(d)
+	defer i.Note(i.t.Context(), i.now)
 	return i.Check(i.t.Context(), i.now)
 }
 
@@ -160,7 +175,7 @@ func TestARejectionWithdrawsAtOnce(t *testing.T) {
 	assert.False(t, i.asks(0))
 	verdict := i.after(0)
 	assert.True(t, verdict.Withdraw)
-	assert.False(t, verdict.Lasting)
+	assert.False(t, verdict.Lasting || verdict.Awaited)
 	assert.ErrorContains(t, verdict.Problem, "the kubelet rejected it: too old")
 	assert.True(t, i.asks(Patience))
 }
@@ -168,7 +183,7 @@ func TestARejectionWithdrawsAtOnce(t *testing.T) {
 func TestAnUnacknowledgedRegistrationIsNone(t *testing.T) {
 	node(t)
 	i := start(t, "a")
-	i.hear(i.now, &registerapi.RegistrationStatus{PluginRegistered: true}, assert.AnError)
+	i.Hear(i.now, &registerapi.RegistrationStatus{PluginRegistered: true}, assert.AnError)
 	assert.ErrorIs(t, i.after(0).Problem, assert.AnError)
 }
 
@@ -182,6 +197,7 @@ func TestARestartDoesNotPutDevicesBackOnOffer(t *testing.T) {
 	i = start(t, "a")
 	verdict := i.after(0)
 	assert.True(t, verdict.Withdraw)
+	assert.True(t, verdict.Awaited, "Wait waits")
 	assert.False(t, verdict.Lasting)
 	assert.ErrorContains(t, verdict.Problem, "too old")
 
@@ -194,10 +210,10 @@ func TestARestartDoesNotPutDevicesBackOnOffer(t *testing.T) {
 	assert.Empty(t, left)
 }
 
-func TestAKubeletThatDoesNotStayConnectedCannotPrepare(t *testing.T) {
+func TestAKubeletThatStopsCannotPrepareUntilItConnects(t *testing.T) {
 	node(t)
 	i := start(t, "a")
-	i.StaysConnected = func(context.Context) (bool, error) { return true, nil }
+	i.under(Kubelet{StaysConnected: true})
 	conn := i.connect()
 	i.accept()
 	i.after(0)
@@ -205,14 +221,15 @@ func TestAKubeletThatDoesNotStayConnectedCannotPrepare(t *testing.T) {
 
 	require.NoError(t, conn.Close())
 	assert.False(t, i.asks(Patience-1))
+	assert.Equal(t, fine, i.after(0))
 	assert.True(t, i.asks(1))
-	i.accept()
-	verdict := i.after(Patience)
-	assert.True(t, verdict.Withdraw, "its word is not enough")
+	verdict := i.after(0)
+	assert.True(t, verdict.Withdraw && verdict.Awaited)
 	assert.ErrorIs(t, verdict.Problem, errNotConnected)
+	assert.False(t, i.asks(time.Hour), "a kubelet that starts finds the socket, and a new one would make it drop the plugin")
 
 	probe := i.connect()
-	assert.True(t, i.after(0).Withdraw, "nor is a brief connection")
+	assert.True(t, i.after(0).Withdraw, "a brief connection is not enough")
 	require.NoError(t, probe.Close())
 	i.after(0)
 	i.connect()
@@ -220,10 +237,61 @@ func TestAKubeletThatDoesNotStayConnectedCannotPrepare(t *testing.T) {
 	assert.Equal(t, fine, i.after(0))
 }
 
+func TestAKubeletThatSaysRegisteredIsBelievedForAsLongAsItIsPatient(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	i.under(Kubelet{StaysConnected: true})
+	i.accept()
+	require.True(t, i.asks(Patience))
+
+	i.accept()
+	assert.False(t, i.asks(Patience-1))
+	assert.Equal(t, fine, i.after(0))
+	assert.False(t, i.asks(1), "it would say so again, and the devices would flap")
+	assert.True(t, i.after(0).Withdraw)
+}
+
+func TestAKubeletThatHasBegunToRegisterGetsNoNewSocket(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	i.reject()
+	i.after(Patience - 1)
+	i.Greeted(i.now)
+	assert.False(t, i.asks(time.Second))
+}
+
+func TestAReadyKubeletThatNeverCallsIsReportedOnce(t *testing.T) {
+	node(t)
+	i := start(t, "a")
+	assert.Zero(t, i.after(Patience))
+	i.under(Kubelet{Ready: true})
+	i.after(Patience - 1)
+	assert.Empty(t, i.warnings)
+
+	assert.Zero(t, i.after(1), "without a timeout the devices stay")
+	i.after(time.Hour)
+	require.Len(t, i.warnings, 1)
+	assert.ErrorIs(t, i.warnings[0], ErrNotRegistered)
+	assert.ErrorContains(t, i.warnings[0], "registration socket in registry")
+}
+
+func TestWithATimeoutNothingIsOfferedBeforeRegistration(t *testing.T) {
+	node(t)
+	i := startWithin(t, "a", time.Minute)
+	verdict := i.after(time.Minute - 1)
+	assert.Equal(t, Verdict{Problem: verdict.Problem, Waiting: true, Awaited: true}, verdict)
+	verdict = i.after(1)
+	assert.Equal(t, Verdict{Problem: verdict.Problem, Withdraw: true, Lasting: true}, verdict)
+	assert.ErrorContains(t, verdict.Problem, "registration socket in registry")
+
+	i.accept()
+	assert.Equal(t, fine, i.after(0))
+}
+
 func TestAKubeletThatConnectsOnDemandIsLookedUpOnce(t *testing.T) {
 	node(t)
 	i, lookups := start(t, "a"), 0
-	i.StaysConnected = func(context.Context) (bool, error) { lookups++; return false, nil }
+	i.config.Kubelet = func(context.Context) (Kubelet, error) { lookups++; return Kubelet{}, nil }
 	i.accept()
 	assert.Equal(t, fine, i.after(time.Hour))
 	assert.Equal(t, fine, i.after(time.Hour))
@@ -237,10 +305,10 @@ func TestAnOutageDoesNotExcuseAKubeletForGood(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "n"}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.37.3"}},
 	})
 	client.PrependReactor("get", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) { return outage, nil, assert.AnError })
-	i.StaysConnected = StaysConnected(client.CoreV1().Nodes(), "n")
+	i.config.Kubelet = KubeletOf(client.CoreV1().Nodes(), "n")
 	i.accept()
 	assert.Equal(t, fine, i.after(Patience))
-	assert.Equal(t, fine, i.after(Patience-1))
+	assert.Equal(t, fine, i.after(Patience/3-1))
 	assert.Len(t, client.Actions(), 1)
 
 	outage = false
@@ -252,12 +320,12 @@ func TestOnlyARepeatedDenialExcusesAKubelet(t *testing.T) {
 	client.PrependReactor("get", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewForbidden(corev1.Resource("nodes"), "n", assert.AnError)
 	})
-	staysConnected := StaysConnected(client.CoreV1().Nodes(), "n")
-	_, err := staysConnected(t.Context())
+	kubelet := KubeletOf(client.CoreV1().Nodes(), "n")
+	_, err := kubelet(t.Context())
 	require.Error(t, err)
-	stays, err := staysConnected(t.Context())
+	found, err := kubelet(t.Context())
 	require.NoError(t, err)
-	assert.False(t, stays)
+	assert.Zero(t, found)
 }
 
 func TestWhichKubeletsStayConnected(t *testing.T) {
@@ -266,9 +334,9 @@ func TestWhichKubeletsStayConnected(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Name: "n"}, Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: version}},
 		}).CoreV1().Nodes()
 		for name, want := range map[string]bool{"n": want, "unknown": false} {
-			stays, err := StaysConnected(nodes, name)(t.Context())
+			found, err := KubeletOf(nodes, name)(t.Context())
 			require.NoError(t, err)
-			assert.Equal(t, want, stays, version)
+			assert.Equal(t, want, found.StaysConnected, version)
 		}
 	}
 }

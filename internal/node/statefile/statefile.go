@@ -1,25 +1,22 @@
 // Package statefile keeps a value in a file that overlapping processes share.
 //
 // Memory comes first: a change takes effect at once, and is saved when the disk
-// allows. A file that makes no sense is kept aside, and never stops its reader.
+// allows. Nobody has to wait for the disk, and no file stops its reader.
 package statefile
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
-	"os"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/slicekeeper/slicekeeper/internal/async/chore"
+	"github.com/slicekeeper/slicekeeper/internal/node/disk"
 )
 
-const (
-	version = 1
-	// maxPending bounds the memory that a disk which keeps failing can cost.
-	maxPending = 1024
-)
+// maxUnsaved bounds the memory that a disk which keeps failing can cost.
+const maxUnsaved = 1024
 
 // State is an immutable value that can be stored as JSON.
 type State interface {
@@ -31,147 +28,128 @@ type State interface {
 // applied again if another process has changed the file in the meantime.
 type Change[T State] func(T) (T, bool)
 
+// Options describes a file. The functions are called without a lock.
+type Options struct {
+	Name string
+	// Report gets each new problem, and must not block.
+	Report func(error)
+	// Loaded, if set, follows each change that comes from the disk.
+	Loaded func()
+	// Deleted, if set, makes deleting the file clear the state, and follows that.
+	// Otherwise the file is restored from memory.
+	Deleted func()
+}
+
 // File is a state and its file. Its methods are safe for concurrent use.
 type File[T State] struct {
-	path   string
-	report func(error)
-
-	mu       sync.Mutex
-	state    T
-	revision uint64
-	// content is what the file was last seen to hold, or nil for no file.
+	options Options
+	chore   *chore.Chore
+	// content is what the file was last seen to hold, or nil for no file. Only Run uses it.
 	content []byte
-	// pending has the changes since then, and dirty says if any had an effect.
-	pending []Change[T]
-	dirty   bool
-	lastErr string
+
+	// mu is never held while the disk is used.
+	mu    sync.Mutex
+	state T
+	// saving has the changes that a round has begun to save, and pending the later ones.
+	saving, pending []Change[T]
+	// dirty is set if the file lacks some of the state.
+	dirty bool
+	err   error
 }
 
-type envelope[T State] struct {
-	Version int `json:"version"`
-	State   *T  `json:"state"`
+// New returns an empty state, which has no file until [File.Run] is called.
+func New[T State](options Options) *File[T] { return &File[T]{options: options, chore: chore.New()} }
+
+// Run saves changes and takes in those of other processes. When ctx ends, it saves once more.
+func (f *File[T]) Run(ctx context.Context, dir disk.Dir) {
+	round := func() { f.noteResult(dir, f.sync(dir)) }
+	f.chore.Run(ctx, round)
+	round()
 }
 
-// Open reads the file, if there is one. Its directory is made when needed. Each
-// new problem goes to report, which must not block.
-func Open[T State](path string, report func(error)) *File[T] {
-	f := &File[T]{path: path, report: report}
-	_ = f.Sync() // It has been reported.
-	return f
-}
-
-// Get returns the state, and a number that changes whenever that does.
-func (f *File[T]) Get() (state T, revision uint64) {
+// Get returns the state.
+func (f *File[T]) Get() T {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.state, f.revision
+	return f.state
 }
 
-// Apply changes the state in memory. [File.Sync] saves it.
-func (f *File[T]) Apply(change Change[T]) {
+// Apply changes the state, and reports whether that had an effect.
+func (f *File[T]) Apply(change Change[T]) (changed bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.applyLocked(change)
-	if f.pending = append(f.pending, change); len(f.pending) > maxPending {
+	changed = f.applyLocked(change)
+	f.pending = append(f.pending, change)
+	if len(f.saving)+len(f.pending) > maxUnsaved {
 		state := f.state
-		f.pending = []Change[T]{func(T) (T, bool) { return state, true }}
+		f.saving, f.pending = nil, []Change[T]{func(T) (T, bool) { return state, true }}
 	}
+	if changed {
+		f.chore.Soon()
+	}
+	return changed
 }
 
-func (f *File[T]) applyLocked(change Change[T]) {
-	if state, changed := change(f.state); changed {
+func (f *File[T]) applyLocked(change Change[T]) bool {
+	state, changed := change(f.state)
+	if changed {
 		f.state, f.dirty = state, true
-		f.revision++
 	}
+	return changed
 }
 
-// Sync takes in what other processes have saved, and saves the changes of this one.
-func (f *File[T]) Sync() error {
+// Sync waits until the file has been read and saved, but not for a disk that
+// takes longer than patience. It returns why the last attempt failed, if it did.
+func (f *File[T]) Sync(patience time.Duration) error {
+	f.chore.Await(patience)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if err := f.syncLocked(); err != nil {
-		err = fmt.Errorf("keep state in %s: %w", f.path, err)
-		if err.Error() != f.lastErr {
-			f.lastErr = err.Error()
-			f.report(err)
-		}
-		return err
-	}
-	f.pending, f.dirty, f.lastErr = nil, false, ""
-	return nil
+	return f.err
 }
 
-func (f *File[T]) syncLocked() error {
-	// Files are replaced whole, so reading needs no lock.
-	if err := f.loadLocked(); err != nil && !errors.Is(err, errUnusable) || err == nil && !f.dirty {
-		return err
-	}
-	unlock, err := lock(f.path)
+func (f *File[T]) noteResult(dir disk.Dir, err error) {
 	if err != nil {
-		return err
+		err = fmt.Errorf("keep state in %s: %w", dir.Path(f.options.Name), err)
 	}
-	defer unlock()
-
-	if err := f.loadLocked(); errors.Is(err, errUnusable) {
-		aside := f.path + ".corrupt-" + time.Now().UTC().Format("20060102T150405.000000000")
-		if renameErr := os.Rename(f.path, aside); renameErr != nil {
-			return errors.Join(err, renameErr)
-		}
-		f.report(fmt.Errorf("%s has been kept aside as %s: %w", f.path, aside, err))
-		f.loseLocked()
-	} else if err != nil {
-		return err
-	}
-	if !f.dirty {
-		return nil
-	}
-	content, err := json.Marshal(envelope[T]{Version: version, State: &f.state})
+	f.mu.Lock()
+	known := fmt.Sprint(err) == fmt.Sprint(f.err)
+	f.err = err
 	if err == nil {
-		err = replace(f.path, content)
+		f.saving = nil
 	}
-	if err == nil {
-		f.content = content
+	f.mu.Unlock()
+	if err != nil && !known {
+		f.options.Report(err)
 	}
-	return err
 }
 
-// loadLocked bases the state on the file, if that has changed.
-func (f *File[T]) loadLocked() error {
-	content, err := read(f.path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		f.loseLocked()
-		return nil
-	case err != nil || f.content != nil && bytes.Equal(content, f.content):
-		return err
-	}
-	state, err := decode[T](content)
-	if err != nil {
-		return fmt.Errorf("%w: %w", errUnusable, err)
-	}
-	f.state, f.content, f.dirty = state, content, false
-	f.revision++
-	for _, change := range f.pending {
+// beginRound takes on the changes so far.
+func (f *File[T]) beginRound() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.saving, f.pending = append(f.saving, f.pending...), nil
+}
+
+// rebase puts the unsaved changes on top of another state.
+func (f *File[T]) rebase(state T) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.state, f.dirty = state, false
+	for _, change := range slices.Concat(f.saving, f.pending) {
 		f.applyLocked(change)
 	}
-	return nil
 }
 
-// loseLocked notes that there is no file. What it held is restored from memory.
-func (f *File[T]) loseLocked() {
-	f.content, f.dirty = nil, f.dirty || f.content != nil
+// setDirty returns the state, and whether it was dirty before.
+func (f *File[T]) setDirty(dirty bool) (state T, wasDirty bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	wasDirty, f.dirty = f.dirty, dirty
+	return f.state, wasDirty
 }
 
-func decode[T State](content []byte) (state T, err error) {
-	var file envelope[T]
-	// Another version's state may not fit, and its number is the better reason.
-	switch err := json.Unmarshal(content, &file); {
-	case err != nil && (file.Version == 0 || file.Version == version):
-		return state, err
-	case file.Version != version:
-		return state, fmt.Errorf("it has version %d, and this release reads only %d", file.Version, version)
-	case file.State == nil:
-		return state, errors.New("it has no state")
-	}
-	return *file.State, (*file.State).Validate()
+func (f *File[T]) isDirty() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.dirty
 }

@@ -32,6 +32,14 @@ func FromPool(pool upstream.Pool) (specs []Spec, lost []string) {
 	return specs, lost
 }
 
+// ToPool is the reverse of [FromPool], for one spec.
+func ToPool(spec Spec) upstream.Pool {
+	pool := upstream.Pool{AllNodes: ptr.Deref(spec.AllNodes, false), Slices: make([]upstream.Slice, 1)}
+	poolFields.copyBack(&pool, &spec)
+	sliceFields.copyBack(&pool.Slices[0], &spec)
+	return pool
+}
+
 // fieldPairs maps the fields of T to those of Spec.
 type fieldPairs[T any] []fieldPair
 
@@ -67,4 +75,12 @@ func (pairs fieldPairs[T]) copy(spec *Spec, source *T) (lost []string) {
 		}
 	}
 	return lost
+}
+
+func (pairs fieldPairs[T]) copyBack(source *T, spec *Spec) {
+	for _, pair := range pairs {
+		if pair.to != nil {
+			reflect.ValueOf(source).Elem().FieldByIndex(pair.from).Set(reflect.ValueOf(spec).Elem().FieldByIndex(pair.to))
+		}
+	}
 }

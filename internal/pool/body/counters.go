@@ -57,3 +57,13 @@ func respell[C any](counters map[string]C) {
 		}
 	}
 }
+
+// Amount returns the amount in the Value field of a consumed counter, or nil. The
+// field is a pointer from k8s.io/api v0.38 on.
+func Amount[Q resource.Quantity | *resource.Quantity](value *Q) *resource.Quantity {
+	if pointer, ok := any(value).(**resource.Quantity); ok {
+		return *pointer
+	}
+	amount, _ := any(value).(*resource.Quantity)
+	return amount
+}

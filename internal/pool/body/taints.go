@@ -52,6 +52,11 @@ func Evicts(taint resourceapi.DeviceTaint) bool {
 	return taint.Effect == resourceapi.DeviceTaintEffectNoExecute
 }
 
+// Stricter reports whether a taint has a stronger effect than another.
+func Stricter(a, b resourceapi.DeviceTaint) bool {
+	return Blocks(a) && !Blocks(b) || Evicts(a) && !Evicts(b)
+}
+
 // HasTaint reports whether the taints include one, whenever it was added.
 func HasTaint(taints []resourceapi.DeviceTaint, taint resourceapi.DeviceTaint) bool {
 	return slices.ContainsFunc(taints, func(other resourceapi.DeviceTaint) bool { return SameTaint(other, taint) })

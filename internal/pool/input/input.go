@@ -48,6 +48,7 @@ type Input struct {
 	// Unread is set if the pool was refused without a look at its devices.
 	// Bodies is then that of the input before, if there was one.
 	Unread bool
+	Kept   Kept
 
 	// count is that of the devices, and devices indexes them once someone asks.
 	count   int

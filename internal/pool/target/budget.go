@@ -82,19 +82,8 @@ func needs(device body.Device, whole budget) budget {
 	}
 	for _, consumption := range device.Decode().ConsumesCounters {
 		for name, counter := range consumption.Counters {
-			amounts[counterID{consumption.CounterSet, name}] = quantity(counter.Value)
+			amounts[counterID{consumption.CounterSet, name}] = ptr.Deref(body.Amount(&counter.Value), resource.Quantity{})
 		}
 	}
 	return amounts
-}
-
-// quantity reads a consumed amount, which is optional from k8s.io/api v0.38 on.
-func quantity[Q resource.Quantity | *resource.Quantity](value Q) (amount resource.Quantity) {
-	switch q := any(value).(type) {
-	case resource.Quantity:
-		return q
-	case *resource.Quantity:
-		return ptr.Deref(q, amount)
-	}
-	return amount
 }

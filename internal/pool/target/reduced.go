@@ -53,6 +53,7 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 		r.Dropped &^= feature.PartitionableDevices
 	}
 
+	r.Devices = r.withKeptTainted()
 	sliced := withBadNews(r, base, why)
 	choose := func(_ []body.Device, counterSets []resourceapi.CounterSet) choice {
 		return newChoice(r, base.Bodies, counterSets, nil)

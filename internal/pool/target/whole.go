@@ -42,6 +42,7 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	}
 
 	var t Target
+	r.Devices = r.withKeptTainted()
 	why := newCauses(r.Withheld)
 	var invalid map[string]string
 	if r.Input.SkipInvalid {
@@ -98,17 +99,26 @@ func arrange(r Request, s Surroundings, sliced [][]body.Device) (bodies []body.B
 		options := layout.Options{Inline: s.Inline && len(all.SharedCounters) > 0, Unordered: r.Input.Unordered, Reserve: r.Input.Reserve}
 		bodies, err = layout.Cut(all, s.Placement, options)
 	} else {
-		for i, submitted := range r.Input.Bodies {
-			// A slice that the driver made too large is for the server to judge.
-			if b := submitted.WithDevices(sliced[i]).Without(Unsent(r.Dropped)); b.Identical(submitted) {
-				bodies = append(bodies, submitted)
-			} else {
-				bodies = append(bodies, layout.SplitForTaints(b)...)
-			}
-		}
+		bodies = asCut(r, s, sliced)
 	}
 	if len(bodies) > input.MaxSlices {
 		return nil, fmt.Errorf("it needs %d slices, and the limit is %d", len(bodies), input.MaxSlices)
 	}
 	return bodies, err
+}
+
+// asCut follows the driver's own cut.
+func asCut(r Request, s Surroundings, sliced [][]body.Device) (bodies []body.Body) {
+	for i, submitted := range r.Input.Bodies {
+		b := submitted.WithDevices(sliced[i]).Without(Unsent(r.Dropped))
+		switch {
+		case r.Input.Kept.Any() && i == len(sliced)-1:
+			bodies = layout.PutBack(bodies, b, r.Input.Kept.Places, s.Inline)
+		case b.Identical(submitted): // A slice that the driver made too large is for the server to judge.
+			bodies = append(bodies, submitted)
+		default:
+			bodies = append(bodies, layout.SplitForTaints(b)...)
+		}
+	}
+	return bodies
 }

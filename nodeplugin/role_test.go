@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
 
-	"github.com/slicekeeper/slicekeeper/internal/node/statefile"
+	"github.com/slicekeeper/slicekeeper/internal/node/disk"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -33,11 +33,14 @@ func TestARejectedPluginIsOffOfferUntilItIsRegistered(t *testing.T) {
 	assert.Empty(t, p.driver.errs, "one problem is one report")
 	p = p.start(nodeplugin.Config{}, "a")
 	require.NoError(t, p.UpdateInventory("n", inventory("a")))
-	assert.ErrorContains(t, p.Wait(t.Context()), "no common version")
+	waited := make(chan error)
+	go func() { waited <- p.Wait(t.Context()) }()
+	assert.ErrorContains(t, p.Controller.Wait(t.Context()), "no common version")
 	assert.Zero(t, p.GetStats())
 
 	p.register("")
-	assert.Equal(t, []string{"a"}, p.settled())
+	require.NoError(t, <-waited, "it waits for a kubelet that has yet to answer")
+	assert.Equal(t, []string{"a"}, p.published())
 	assert.NoError(t, p.Ready(nil))
 }
 
@@ -156,9 +159,14 @@ func TestAPoolOutsideTheirSetDoesNotMakeBothPodsWrite(t *testing.T) {
 }
 
 func TestAPodIsNotReadyBeforeItsTurn(t *testing.T) {
-	p := newNode(t).start(singleWriter, "a")
-	predecessor, err := statefile.TryLock(filepath.Join(p.dir, "slicekeeper", "writer.lock"))
-	require.NoError(t, err)
+	n := newNode(t)
+	dir := disk.Folder(filepath.Join(n.dir, "slicekeeper"))
+	able, ableErr := dir.TryLock("older.lock")
+	writer, writerErr := dir.TryLock("writer.lock")
+	require.NoError(t, errors.Join(ableErr, writerErr, dir.Replace("pods.json", []byte(`{"version": 1, "state": ["older"]}`))))
+	defer able.Release()
+
+	p := n.start(singleWriter, "a")
 	p.register("")
 	require.NoError(t, p.UpdateInventory("n", inventory("a")))
 	require.NoError(t, p.Controller.Wait(t.Context()))
@@ -166,7 +174,7 @@ func TestAPodIsNotReadyBeforeItsTurn(t *testing.T) {
 	assert.ErrorContains(t, p.Ready(nil), "an older pod")
 	assert.Contains(t, ask(p.ReadinessHandler()), "an older pod")
 
-	require.NoError(t, predecessor.Close())
+	writer.Release()
 	assert.Equal(t, []string{"a"}, p.settled())
 	assert.Empty(t, ask(p.ReadinessHandler()))
 }

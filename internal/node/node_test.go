@@ -1,0 +1,293 @@
+package node_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/slicekeeper/slicekeeper/internal/node"
+	"github.com/slicekeeper/slicekeeper/internal/node/health"
+	"github.com/slicekeeper/slicekeeper/internal/node/registration"
+)
+
+var (
+	everything = node.Config{DeviceHealth: true, KeepPreparedDevices: true, SingleWriter: true}
+	forbidden  = apierrors.NewForbidden(resourceapi.Resource("resourceslices"), "", assert.AnError)
+	busy       = apierrors.NewTooManyRequests("busy", 0)
+)
+
+// inherit returns a pod that has yet to submit, and finds the devices a and b published.
+func (w *world) inherit(config node.Config) *pod {
+	earlier := w.start("earlier", node.Config{})
+	earlier.scan("a b")
+	require.Equal(w, "a b", w.after(time.Second))
+	earlier.node.Stop()
+	return w.start("later", config)
+}
+
+// missing returns a pod whose scan has lost the device a, which a claim has.
+func (w *world) missing(pods ...types.UID) *pod {
+	p := w.start("pod", everything)
+	p.scan("a b")
+	require.NoError(w, p.prepare(w.claim("a", pods...)))
+	p.scan("b")
+	require.Equal(w, "a! b", w.after(time.Second))
+	return p
+}
+
+func TestBadNewsForAnEarlierInstancesSlices(t *testing.T) {
+	for name, test := range map[string]func(*pod){
+		"it is written, and the pool stays unknown": func(p *pod) {
+			assert.Equal(p, "a! b", p.after(time.Second))
+			assert.NoError(p, p.node.Wait(p.Context()))
+			assert.Empty(p, p.Status().Pools)
+		},
+		"only a submission lifts it": func(p *pod) {
+			p.after(time.Second)
+			p.report(health.Healthy, "a")
+			assert.Equal(p, "a! b", p.after(time.Minute))
+			p.scan("a b")
+			assert.Equal(p, "a b", p.after(time.Second))
+		},
+		"a wipe is not undone": func(p *pod) {
+			p.after(time.Second)
+			p.wipe()
+			assert.Empty(p, p.after(time.Hour))
+		},
+		"it is tried again after a denial": func(p *pod) {
+			p.after(time.Second)
+			p.failures.Store("update resourceslices", forbidden)
+			p.report(health.Unhealthy, "b")
+			assert.ErrorIs(p, p.node.Wait(p.Context()), forbidden)
+			p.failures.Clear()
+			assert.Equal(p, "a! b!", p.after(time.Minute))
+		},
+		"it is not written once it is taken back": func(p *pod) {
+			p.after(time.Second)
+			p.failures.Store("update resourceslices", busy)
+			p.report(health.Unhealthy, "b")
+			p.after(10 * time.Second)
+			p.report(health.Healthy, "b")
+			p.after(time.Minute)
+			p.failures.Clear()
+			assert.Equal(p, "a! b", p.after(time.Hour))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				p := w.inherit(everything)
+				p.report(health.Unhealthy, "a")
+				test(p)
+			})
+		})
+	}
+}
+
+func TestWithATimeoutOnlyBadNewsIsWrittenBeforeRegistration(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.inherit(node.Config{DeviceHealth: true, RegistrationTimeout: time.Minute})
+		p.scan("a b new")
+		p.report(health.Unhealthy, "a")
+		assert.Equal(t, "a! b", w.after(time.Second))
+		w.wipe()
+		assert.Empty(t, w.after(time.Second))
+
+		ctx, cancel := context.WithTimeout(w.Context(), 10*time.Second)
+		defer cancel()
+		err := p.node.Wait(ctx)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ErrorIs(t, err, registration.ErrNotRegistered)
+		assert.NoError(t, p.node.Live())
+
+		time.AfterFunc(time.Second, func() { p.register(true) })
+		assert.NoError(t, p.node.Wait(w.Context()))
+		assert.Equal(t, "a! b new", w.after(0))
+	})
+}
+
+func TestAfterTheTimeoutTheSlicesAreWithdrawn(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.inherit(node.Config{RegistrationTimeout: time.Minute})
+		assert.Equal(t, "a b", w.after(59*time.Second))
+		assert.ErrorIs(t, p.node.Wait(w.Context()), registration.ErrNotRegistered)
+		assert.Empty(t, w.after(time.Second))
+		assert.ErrorIs(t, p.node.Live(), registration.ErrNotRegistered)
+	})
+}
+
+func TestTheAuditForgetsOnlyAClaimThatIsKnownToHaveEnded(t *testing.T) {
+	changed := func(change func(*resourceapi.ResourceClaim)) func(*world) {
+		return func(w *world) {
+			claim := w.claim("a")
+			change(claim)
+			w.store(claim)
+		}
+	}
+	for name, test := range map[string]struct {
+		event func(*world)
+		want  string
+	}{
+		"nothing":       {func(*world) {}, "a! b"},
+		"an outage":     {func(w *world) { w.failures.Store("get resourceclaims", assert.AnError) }, "a! b"},
+		"a denial":      {func(w *world) { w.failures.Store("get resourceclaims", forbidden) }, "a! b"},
+		"a 429":         {func(w *world) { w.failures.Store("get resourceclaims", busy) }, "a! b"},
+		"deleted":       {func(w *world) { w.deleteClaim("a") }, "b"},
+		"replaced":      {changed(func(c *resourceapi.ResourceClaim) { c.UID = "other" }), "b"},
+		"deallocated":   {changed(func(c *resourceapi.ResourceClaim) { c.Status.Allocation = nil }), "b"},
+		"other devices": {changed(func(c *resourceapi.ResourceClaim) { c.Status.Allocation.Devices.Results[0].Device = "b" }), "b"},
+	} {
+		scenario(t, func(w *world) {
+			w.missing()
+			test.event(w)
+			assert.Equal(t, test.want, w.after(61*time.Second), name)
+		})
+	}
+}
+
+func TestAMissingDeviceOutlastsUnprepareOnlyIfItsClaimMayPassOn(t *testing.T) {
+	for name, test := range map[string]struct {
+		before, after []types.UID
+		want          string
+	}{
+		"one pod":           {[]types.UID{"1"}, []types.UID{"1"}, "b"},
+		"nobody is left":    {[]types.UID{"1", "2"}, nil, "b"},
+		"another has come":  {[]types.UID{"1"}, []types.UID{"1", "2"}, "a! b"},
+		"only that is left": {[]types.UID{"1"}, []types.UID{"2"}, "a! b"},
+		"either is left":    {[]types.UID{"1", "2"}, []types.UID{"2"}, "a! b"},
+	} {
+		scenario(t, func(w *world) {
+			p := w.missing(test.before...)
+			w.claim("a", test.after...)
+			p.unprepare("a")
+			assert.Equal(t, test.want, w.after(time.Second), name)
+		})
+	}
+}
+
+func TestClaimsWithoutUnprepareDoNotPileUp(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.start("pod", node.Config{DeviceHealth: true})
+		p.scan("a")
+		for i := range 100 {
+			require.NoError(t, p.prepare(w.claim(fmt.Sprint("d", i))))
+			w.deleteClaim(fmt.Sprint("d", i))
+		}
+		w.after(time.Minute)
+		content, err := w.dir.Read("claims.json")
+		require.NoError(t, err)
+		assert.JSONEq(t, `{"version": 1, "state": {"claims": {}, "snapshots": {}}}`, string(content))
+	})
+}
+
+func TestAPrepareAfterAWipeWaitsForTheFirstScan(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.start("pod", everything)
+		time.AfterFunc(10*time.Second, func() { p.scan("a b") })
+		require.NoError(t, p.prepare(w.claim("a")))
+		p.scan("b")
+		assert.Equal(t, "a! b", w.after(time.Second))
+	})
+}
+
+func TestOnlyAPrepareOfSomeClaimNeedsTheSlices(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.failures.Store("list resourceslices", assert.AnError)
+		p := w.start("pod", everything)
+		assert.NoError(t, p.prepare())
+		assert.ErrorIs(t, p.prepare(w.claim("a")), assert.AnError)
+	})
+}
+
+func TestTheFilesOfAnEarlierReleaseLoad(t *testing.T) {
+	scenario(t, func(w *world) {
+		require.NoError(t, os.CopyFS(string(w.dir.Folder), os.DirFS("testdata/v1")))
+		w.claim("part")
+		p := w.start("later", everything)
+		p.scan("a sick")
+		assert.Equal(t, "a part! sick!", w.after(time.Second))
+		assert.Equal(t, "gpu", w.slices()[0].Spec.SharedCounters[0].Name)
+	})
+}
+
+func TestADiskThatHangsDelaysNoPublishing(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.missing()
+		w.dir.stalled.Store(true)
+		w.after(time.Second)
+		began := time.Now()
+		p.report(health.Fatal, "b")
+		p.scan("b c")
+		assert.Equal(t, "a! b! c", w.after(0))
+		assert.Zero(t, time.Since(began))
+
+		require.NoError(t, p.prepare(w.claim("c")))
+		p.scan("b")
+		assert.Equal(t, "a! b! c!", w.after(0))
+		p.register(false)
+		assert.Empty(t, w.after(0))
+	})
+}
+
+func TestAPluginStartsOnADiskThatHangs(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.dir.stalled.Store(true)
+		w.start("pod", everything).scan("a")
+		assert.Equal(t, "a", w.after(5*time.Second))
+	})
+}
+
+func TestTheOlderPodWritesWhileTheNewerFailsTo(t *testing.T) {
+	for name, fail := range map[string]func(*pod){
+		"its input is invalid": func(newer *pod) { newer.scan("not_valid") },
+		"its slices are refused": func(newer *pod) {
+			newer.client.PrependReactor("*", "resourceslices", func(action clienttesting.Action) (bool, runtime.Object, error) {
+				write, isWrite := action.(clienttesting.CreateAction)
+				return isWrite && strings.Contains(fmt.Sprint(write.GetObject()), "refused"), nil, apierrors.NewBadRequest("no")
+			})
+			newer.scan("a b refused")
+		},
+	} {
+		scenario(t, func(w *world) {
+			older, newer := w.start("older", everything), w.start("newer", everything)
+			older.scan("a b")
+			w.after(time.Second)
+			fail(newer)
+			w.after(time.Second)
+			w.wipe()
+			newer.report(health.Fatal, "b")
+			assert.Equal(t, "a b!", w.after(6*time.Second), name)
+			assert.Error(t, newer.node.Ready(), name)
+
+			newer.scan("a b c")
+			assert.Equal(t, "a b! c", w.after(time.Minute), name)
+			assert.True(t, older.Status().StandBy, name)
+		})
+	}
+}
+
+func TestOnlyACallThatBlocksAllOthersFailsLiveness(t *testing.T) {
+	var calls node.Calls
+	at := func(seconds int64) time.Time { return time.Unix(seconds, 0) }
+	end := calls.Begin(at(0))
+	calls.Begin(at(10))(false)
+	assert.NoError(t, calls.Blocked(at(119)))
+	assert.Error(t, calls.Blocked(at(120)))
+	end(true)
+	assert.NoError(t, calls.Blocked(at(120)))
+
+	calls.Begin(at(200))
+	calls.Begin(at(210))(true)
+	assert.NoError(t, calls.Blocked(at(1000)), "the Helper does not serialize, as a later call has passed")
+}

@@ -1,0 +1,82 @@
+package kept
+
+import (
+	"maps"
+	"slices"
+
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
+)
+
+// valid reports whether a device can be in a slice with the fields and counter sets of a header.
+func valid(device body.Device, header body.Spec, rules validate.Rules) bool {
+	if !device.IsPartition() {
+		feature.DropFromSpec(&header, feature.PartitionTypes)
+	}
+	header.Devices = []resourceapi.Device{device.Decode()}
+	return len(rules.Inventory("pool", header)) == 0
+}
+
+// withAttributes returns a device with the attributes that only its earlier copy
+// has, and whether there are any. A list could overfill the device's slice.
+func withAttributes(device body.Device, earlier *Copy) (_ body.Device, lacked bool) {
+	if earlier == nil || earlier.Device.Key() == device.Key() {
+		return device, false
+	}
+	decoded, attributes := device.Decode(), earlier.Device.Decode().Attributes
+	if !device.Features().Has(feature.ListAttributes) {
+		maps.DeleteFunc(attributes, func(_ resourceapi.QualifiedName, a resourceapi.DeviceAttribute) bool {
+			return len(a.IntValues)+len(a.BoolValues)+len(a.StringValues)+len(a.VersionValues) > 0
+		})
+	}
+	if len(attributes) == 0 {
+		return device, false
+	}
+	maps.Copy(attributes, decoded.Attributes)
+	lacked, decoded.Attributes = len(attributes) > len(decoded.Attributes), attributes
+	return body.EncodeDevice(&decoded), lacked
+}
+
+// adapt returns a copied device as it fits the fields and counter sets of today's
+// input. As a last resort that is only what keeps its counters charged.
+func adapt(c *Copy, header body.Spec, rules validate.Rules) (_ body.Device, fits bool) {
+	device := c.Device.Decode()
+	fitCounters(&device, body.IndexCounters(header.SharedCounters))
+	switch {
+	case !ptr.Deref(header.PerDeviceNodeSelection, false):
+		device.NodeName, device.NodeSelector, device.AllNodes = nil, nil, nil
+	case !ptr.Deref(c.Header.PerDeviceNodeSelection, false):
+		device.NodeSelector, device.AllNodes = c.Header.NodeSelector, c.Header.AllNodes
+	}
+	if whole := body.EncodeDevice(&device); valid(whole, header, rules) {
+		return whole, true
+	}
+	bare := body.EncodeDevice(&resourceapi.Device{
+		Name: device.Name, ConsumesCounters: device.ConsumesCounters,
+		NodeName: device.NodeName, NodeSelector: device.NodeSelector, AllNodes: device.AllNodes,
+	})
+	return bare, valid(bare, header, rules)
+}
+
+// fitCounters lets a device consume only counters that exist, and no more than
+// they have: one that is overdrawn blocks every partition of the pool.
+func fitCounters(device *resourceapi.Device, defined body.Counters) {
+	for _, consumption := range device.ConsumesCounters {
+		for name, consumed := range consumption.Counters {
+			counter, found := defined[consumption.CounterSet].Counters[name]
+			if !found {
+				delete(consumption.Counters, name)
+				continue
+			}
+			if amount := body.Amount(&consumed.Value); amount != nil && amount.Cmp(counter.Value) > 0 {
+				*amount = counter.Value
+				consumption.Counters[name] = consumed
+			}
+		}
+	}
+	device.ConsumesCounters = slices.DeleteFunc(device.ConsumesCounters, func(c resourceapi.DeviceCounterConsumption) bool { return len(c.Counters) == 0 })
+}
