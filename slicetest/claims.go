@@ -52,11 +52,15 @@ func (c *Cluster) store(claim *resourceapi.ResourceClaim) {
 }
 
 // inUse returns what the stored claims hold.
-func (c *Cluster) inUse() (results []resourceapi.DeviceRequestAllocationResult) {
+func (c *Cluster) inUse() []resourceapi.DeviceRequestAllocationResult {
 	c.t.Helper()
 	list, err := c.fake.Tracker().List(claimResource, resourceapi.SchemeGroupVersion.WithKind("ResourceClaim"), metav1.NamespaceAll)
 	c.must(err)
-	for _, claim := range list.(*resourceapi.ResourceClaimList).Items {
+	return allocated(list.(*resourceapi.ResourceClaimList).Items)
+}
+
+func allocated(claims []resourceapi.ResourceClaim) (results []resourceapi.DeviceRequestAllocationResult) {
+	for _, claim := range claims {
 		if claim.Status.Allocation != nil {
 			results = append(results, claim.Status.Allocation.Devices.Results...)
 		}

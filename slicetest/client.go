@@ -17,10 +17,11 @@ import (
 // that they cannot stream their lists.
 type clientset struct {
 	*fake.Clientset
+	*publishers
 	served kubernetes.Interface
 }
 
-func newClient(others *fake.Clientset, e *entrance) kubernetes.Interface {
+func newClient(others *fake.Clientset, e *entrance, p *publishers) kubernetes.Interface {
 	announceGroup(others)
 	others.PrependReactor("*", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
 		err := e.reachable()
@@ -31,7 +32,7 @@ func newClient(others *fake.Clientset, e *entrance) kubernetes.Interface {
 		return err != nil, nil, err
 	})
 	served := kubernetes.NewForConfigOrDie(&rest.Config{Transport: e, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON}})
-	return withDiscovery(clientset{Clientset: others, served: served}, others.Discovery, e)
+	return withDiscovery(clientset{Clientset: others, publishers: p, served: served}, others.Discovery, e)
 }
 
 func (c clientset) ResourceV1() resourcev1.ResourceV1Interface {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -38,15 +39,24 @@ type Options struct {
 	Fake *fake.Clientset
 }
 
-// Cluster is an API server with a scheduler. It ends with its test.
+// Cluster is an API server with a scheduler. One from [New] is simulated, and ends
+// with its test. One from [Attach] is real.
 type Cluster struct {
-	t        testing.TB
+	t          testing.TB
+	client     kubernetes.Interface
+	node       *Node
+	publishers publishers
+	timeout    time.Duration
+
+	// remote is set if the cluster is real. The rest is then unused.
+	remote *remote
+
 	server   *memserver.Server
 	entrance *entrance
 	fake     *fake.Clientset
-	client   kubernetes.Interface
-	node     *Node
-	journal  journal
+	// journal has all that the server has objected to, and losses those of
+	// them that no controller of this library answers for.
+	journal, losses journal
 	// claims counts those that the nodes have stored.
 	claims int
 }
@@ -54,12 +64,12 @@ type Cluster struct {
 // New returns a cluster with one Node.
 func New(t testing.TB, options Options) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, server: memserver.New(), fake: options.Fake}
+	c := &Cluster{t: t, timeout: patience, server: memserver.New(), fake: options.Fake}
 	if c.fake == nil {
 		c.fake = fake.NewSimpleClientset()
 	}
 	c.entrance = &entrance{server: c.server}
-	c.client = newClient(c.fake, c.entrance)
+	c.client = newClient(c.fake, c.entrance, &c.publishers)
 	c.Upgrade(options.Version, options.FeatureGates)
 	c.node = c.AddNode(cmp.Or(options.NodeName, "node"), nil)
 	c.createSlicesOfFake()
@@ -78,15 +88,25 @@ func (c *Cluster) createSlicesOfFake() {
 	}
 }
 
-// Client returns the cluster's client, which has no rate limit.
+// Client returns the cluster's client. Give it to the driver as it is, so that
+// failures can quote this library's errors.
 //
-// ResourceSlices are served in resource.k8s.io/v1, with defaults, validation,
-// dropped fields, dry runs, selectors, preconditions and watches. The beta
-// versions of that group are not served. All else is [Options.Fake].
+// That of a simulated cluster has no rate limit. ResourceSlices are served in
+// resource.k8s.io/v1, with defaults, validation, dropped fields, dry runs, selectors,
+// preconditions and watches. The beta versions of that group are not served. All
+// else is [Options.Fake].
 func (c *Cluster) Client() kubernetes.Interface { return c.client }
 
 // Slices returns copies of the stored slices in name order, also during an outage.
-func (c *Cluster) Slices() []resourceapi.ResourceSlice { return c.server.Slices() }
+func (c *Cluster) Slices() []resourceapi.ResourceSlice {
+	c.t.Helper()
+	if c.remote == nil {
+		return c.server.Slices()
+	}
+	stored, err := c.remote.slices(c.context())
+	c.must(err)
+	return stored
+}
 
 // Node returns the first Node.
 func (c *Cluster) Node() *Node { return c.node }
@@ -96,6 +116,7 @@ func (c *Cluster) Node() *Node { return c.node }
 // instead, and a UID if it has none.
 func (c *Cluster) AddNode(name string, nodeLabels map[string]string) *Node {
 	c.t.Helper()
+	c.needsSimulation("AddNode", "call Attach for each node")
 	if stored, err := c.fake.Tracker().Get(nodeResource, "", name); err == nil {
 		node := stored.(*corev1.Node)
 		node.UID, node.Labels = cmp.Or(node.UID, uuid.NewUUID()), labels.Merge(node.Labels, nodeLabels)
@@ -112,6 +133,8 @@ func (c *Cluster) AddNode(name string, nodeLabels map[string]string) *Node {
 // StartOutage ends the watches of slices, and refuses the connection for every
 // request until end is called.
 func (c *Cluster) StartOutage() (end func()) {
+	c.t.Helper()
+	c.needsSimulation("StartOutage", "stop the API server")
 	c.entrance.startOutage()
 	return sync.OnceFunc(c.entrance.endOutage)
 }
@@ -121,9 +144,14 @@ func (c *Cluster) StartOutage() (end func()) {
 // no request fails, and what is stored stays, even if the new version would refuse it.
 func (c *Cluster) Upgrade(version string, featureGates map[string]bool) {
 	c.t.Helper()
+	c.needsSimulation("Upgrade", "upgrade the cluster and call Attach again")
 	next, err := release.New(version, featureGates)
 	c.must(err)
-	c.entrance.restart(next, journaled{Rules: admission.Rules{Release: next, Nodes: c.nodes}, journal: &c.journal})
+	c.restart(next)
+}
+
+func (c *Cluster) restart(next release.Release) {
+	c.entrance.restart(next, journaled{Rules: admission.Rules{Release: next, Nodes: c.nodes}, cluster: c})
 }
 
 func (c *Cluster) nodes() []corev1.Node {

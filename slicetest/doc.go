@@ -16,6 +16,9 @@
 // controller or the driver's own code. All but the [Kubelet] works inside a
 // testing/synctest bubble.
 //
+// [Attach] puts the same questions to a real cluster, and [Node.CheckUpgrade] compares
+// what is published with the driver's last release.
+//
 // Methods fail the test when they cannot do their job, so call them from the
 // test's goroutine. The client is safe for concurrent use.
 //

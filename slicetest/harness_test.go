@@ -48,6 +48,15 @@ var publishers = map[string]func(*testing.T, *slicetest.Cluster, resourceslice.P
 	},
 }
 
+func publishInventory(t *testing.T, cluster *slicetest.Cluster, inventory resourceslice.Inventory) {
+	c, err := resourceslice.StartController(t.Context(), resourceslice.Options{
+		DriverName: driver, KubeClient: cluster.Client(), Owner: owner.Node(cluster.Node().Name()),
+	})
+	require.NoError(t, err)
+	t.Cleanup(c.Stop)
+	require.NoError(t, c.UpdateInventory("p", inventory))
+}
+
 func ignore(context.Context, error, string) {}
 
 // bubble runs a subtest on a fake clock. It fails if it leaves a goroutine behind.
@@ -79,7 +88,7 @@ func gpu() ([]resourceapi.Device, []resourceapi.CounterSet) {
 		[]resourceapi.CounterSet{fixture.CounterSet(name, 1, 2)}
 }
 
-// recorder is a test that keeps its fatal failure to itself.
+// recorder is a test that keeps its failures to itself.
 type recorder struct {
 	testing.TB
 	message string
@@ -89,6 +98,8 @@ func (r *recorder) Fatalf(format string, args ...any) {
 	r.message = fmt.Sprintf(format, args...)
 	runtime.Goexit()
 }
+
+func (r *recorder) Errorf(format string, args ...any) { r.message += fmt.Sprintf(format, args...) }
 
 // failure returns the message with which f fails, if it does.
 func (r *recorder) failure(f func()) string {

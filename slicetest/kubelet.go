@@ -26,6 +26,7 @@ type Kubelet struct {
 func (n *Node) Kubelet() *Kubelet {
 	t := n.cluster.t
 	t.Helper()
+	n.cluster.needsSimulation("Kubelet", "deploy the driver and run a pod")
 	if n.kubelet == nil {
 		dir, err := os.MkdirTemp("", "kubelet") // The path of t.TempDir can be too long for a socket.
 		n.cluster.must(err)

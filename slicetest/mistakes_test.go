@@ -3,6 +3,7 @@ package slicetest_test
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -188,4 +189,57 @@ func TestBadOptionsFailTheTest(t *testing.T) {
 		r := &recorder{TB: t}
 		assert.Contains(t, r.failure(func() { slicetest.New(r, options) }), message)
 	}
+}
+
+func TestAFailureQuotesTheLibrarysOwnChecks(t *testing.T) {
+	bubble(t, "an illegal version", func(t *testing.T) {
+		r := &recorder{TB: t}
+		cluster := slicetest.New(r, slicetest.Options{Version: "1.37"})
+		publishers["slicekeeper"](t, cluster, resourceslice.Pool{Slices: []resourceslice.Slice{mistakes()["a version of two numbers"].slice}})
+		message := r.failure(func() { cluster.Node().WaitForOffer("gpu-1") })
+		assert.Regexp(t, `the publisher reports: .*"gpu-1".*firmware.*550\.54`, message)
+	})
+}
+
+func TestAssertNothingRefusedOrDropped(t *testing.T) {
+	tests := map[string]struct {
+		version string
+		change  func(*resourceapi.Device)
+		want    string
+	}{
+		"a plain device":    {"1.34", func(*resourceapi.Device) {}, ""},
+		"a stored taint":    {"1.37", func(d *resourceapi.Device) { d.Taints = []resourceapi.DeviceTaint{fixture.Unhealthy} }, ""},
+		"a dropped field":   {"1.34", func(d *resourceapi.Device) { d.AllowMultipleAllocations = new(true) }, "DRAConsumableCapacity"},
+		"an illegal device": {"1.37", func(d *resourceapi.Device) { d.Name = "GPU_0" }, "GPU_0"},
+	}
+	for publisher, publish := range publishers {
+		for name, test := range tests {
+			bubble(t, publisher+"/"+name, func(t *testing.T) {
+				r, pool := &recorder{TB: t}, fixture.Pool(1, 2)
+				test.change(&pool.Slices[0].Devices[1])
+				cluster := slicetest.New(r, slicetest.Options{Version: test.version})
+				publish(t, cluster, pool)
+				synctest.Wait()
+
+				message := r.failure(cluster.AssertNothingRefusedOrDropped)
+				assert.Equal(t, test.want == "", message == "", message)
+				assert.Contains(t, message, test.want)
+			})
+		}
+	}
+}
+
+func TestADroppedDefaultIsNoLoss(t *testing.T) {
+	cluster := slicetest.New(t, slicetest.Options{Version: "1.34"})
+	store(t, cluster, spec{Devices: []resourceapi.Device{{Name: "gpu", AllowMultipleAllocations: new(false)}}})
+	cluster.AssertNothingRefusedOrDropped()
+}
+
+func TestFindingTheServersLayoutIsNoLoss(t *testing.T) {
+	bubble(t, "1.34", func(t *testing.T) {
+		cluster := slicetest.New(t, slicetest.Options{Version: "1.34", FeatureGates: withCounters})
+		devices, sets := gpu()
+		publishInventory(t, cluster, resourceslice.Inventory{Devices: devices, SharedCounters: sets})
+		cluster.AssertNothingRefusedOrDropped()
+	})
 }

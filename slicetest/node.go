@@ -34,6 +34,7 @@ func (n *Node) Name() string { return n.name }
 // Wipe deletes the node's slices of all drivers, as a kubelet does when it starts.
 func (n *Node) Wipe() {
 	n.cluster.t.Helper()
+	n.cluster.needsSimulation("Wipe", "restart the kubelet")
 	selector := fields.OneTermEqualSelector(resourceapi.ResourceSliceSelectorNodeName, n.name)
 	_, err := n.cluster.server.Apply(memserver.Request{Verb: "deletecollection", FieldSelector: selector.String()})
 	n.cluster.must(err)
@@ -55,6 +56,7 @@ func (n *Node) CanAllocate(devices ...string) bool {
 // that of [Node.Allocate], it is reserved for a pod of its name, which is not stored.
 func (n *Node) Use(devices ...string) *resourceapi.ResourceClaim {
 	n.cluster.t.Helper()
+	n.cluster.needsSimulation("Use", "run a pod with a claim")
 	claim, err := n.try(n.snapshot(), devices)
 	n.cluster.must(err)
 	n.cluster.store(claim)
@@ -70,6 +72,7 @@ func (n *Node) Use(devices ...string) *resourceapi.ResourceClaim {
 // allocator has too many combinations to try.
 func (n *Node) Allocate(spec resourceapi.DeviceClaim) (*resourceapi.ResourceClaim, error) {
 	n.cluster.t.Helper()
+	n.cluster.needsSimulation("Allocate", "run a pod with the claim")
 	s, claim := n.snapshot(), newClaim(spec)
 	allocation, err := s.AllocateBounded(n.cluster.context(), claim)
 	if err := n.verdict(s, allocation, err); err != nil {
@@ -83,6 +86,7 @@ func (n *Node) Allocate(spec resourceapi.DeviceClaim) (*resourceapi.ResourceClai
 // Release deletes a claim, which frees its devices.
 func (n *Node) Release(claim *resourceapi.ResourceClaim) {
 	n.cluster.t.Helper()
+	n.cluster.needsSimulation("Release", "delete the pod and its claim")
 	n.cluster.must(n.cluster.fake.Tracker().Delete(claimResource, claim.Namespace, claim.Name))
 }
 
@@ -118,6 +122,11 @@ func (n *Node) verdict(s scheduler.Scheduler, allocation *resourceapi.Allocation
 func (n *Node) snapshot() scheduler.Scheduler {
 	c := n.cluster
 	c.t.Helper()
+	if c.remote != nil {
+		s, err := c.remote.snapshot(c.context(), n.name)
+		c.must(err)
+		return s
+	}
 	node, err := c.fake.Tracker().Get(nodeResource, "", n.name)
 	c.must(err)
 	s := scheduler.Scheduler{Release: c.entrance.currentRelease(), Node: node.(*corev1.Node), InUse: c.inUse(), Classes: classes{tracker: c.fake.Tracker()}}

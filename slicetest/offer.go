@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -34,12 +33,13 @@ func (n *Node) Offered() []string {
 // WaitForOffer waits until exactly these devices are [Node.Offered].
 //
 // After 50 seconds, which take no time under testing/synctest, it fails the test
-// with the difference, its likely causes, and what the server has refused or dropped.
+// with the difference, its likely causes, the errors of this library's controllers,
+// and what the server has refused or dropped.
 func (n *Node) WaitForOffer(devices ...string) {
 	n.cluster.t.Helper()
 	var s scheduler.Scheduler
 	var missing, surplus []string
-	err := poll(n.cluster.context(), func() bool {
+	err := n.cluster.poll(func() bool {
 		last := s
 		if s = n.snapshot(); sameState(last, s) {
 			return false // Asking about each device again would take the most time.
@@ -59,7 +59,7 @@ func (n *Node) WaitForOffer(devices ...string) {
 
 func sameState(a, b scheduler.Scheduler) bool {
 	return equality.Semantic.DeepEqual(a.Node, b.Node) && equality.Semantic.DeepEqual(a.InUse, b.InUse) &&
-		slices.EqualFunc(a.Slices, b.Slices, func(a, b *resourceapi.ResourceSlice) bool { return a.ResourceVersion == b.ResourceVersion })
+		equality.Semantic.DeepEqual(a.Slices, b.Slices)
 }
 
 func (n *Node) offered(s scheduler.Scheduler) []scheduler.Device {
@@ -91,10 +91,7 @@ func (n *Node) explain(s scheduler.Scheduler, wanted []scheduler.Device) string 
 			}
 		}
 	}
-	for _, entry := range n.cluster.journal.read() {
-		text.WriteString("\n  " + entry)
-	}
-	return text.String()
+	return text.String() + n.cluster.objections()
 }
 
 // resolve finds the devices that names stand for, and returns the names that fit none.
@@ -139,8 +136,8 @@ func quoted(names []string) string {
 }
 
 // poll tries often at first, for a test on the real clock, and then seldom, for one on a fake clock.
-func poll(ctx context.Context, done func() bool) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (c *Cluster) poll(done func() bool) error {
+	ctx, cancel := context.WithTimeout(c.context(), c.timeout)
 	defer cancel()
 	delay := wait.Backoff{Duration: time.Millisecond, Factor: 1.5, Cap: time.Second, Steps: math.MaxInt}.DelayFunc()
 	return delay.Until(ctx, true, true, func(context.Context) (bool, error) { return done(), nil })

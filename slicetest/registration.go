@@ -40,7 +40,7 @@ func (k *Kubelet) Register(driver string) {
 	c := k.node.cluster
 	c.t.Helper()
 	var found []registrar
-	if poll(c.context(), func() bool { found = k.find(driver); return len(found) > 0 }) != nil {
+	if c.poll(func() bool { found = k.find(driver); return len(found) > 0 }) != nil {
 		c.must(fmt.Errorf("no DRA plugin of driver %q has a registration socket in %s", driver, k.dir))
 	}
 	for _, r := range found {
@@ -99,7 +99,7 @@ func (k *Kubelet) connect(r registrar) error {
 	if err != nil {
 		return err
 	}
-	if poll(k.node.cluster.context(), func() bool { conn.Connect(); return conn.GetState() == connectivity.Ready }) != nil {
+	if k.node.cluster.poll(func() bool { conn.Connect(); return conn.GetState() == connectivity.Ready }) != nil {
 		return errors.Join(fmt.Errorf("the plugin of driver %q does not answer at %s", driver, endpoint), conn.Close())
 	}
 	// An instance that is known keeps its age.

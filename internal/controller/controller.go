@@ -90,6 +90,9 @@ func New(config Config) *Controller {
 		Owner:     ownership.NewUID(config.Owner, config.KubeClient.CoreV1().Nodes(), !apiclient.IsFake(config.KubeClient)),
 		SyncDelay: config.SyncDelay, Repaired: config.Hooks.Repaired,
 	}
+	if observer, ok := config.KubeClient.(Observer); ok {
+		observer.ObserveController(config.Scope.Driver(), c)
+	}
 	return c
 }
 

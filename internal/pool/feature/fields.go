@@ -59,6 +59,15 @@ func hasNoEffect(taint resourceapi.DeviceTaint) bool {
 // OfSpec returns the gates whose fields a spec uses apart from its devices.
 func OfSpec(spec *resourceapi.ResourceSliceSpec) Set { return visitSpec(spec, 0) }
 
+// OfSlice returns the gates whose fields a spec or its devices use.
+func OfSlice(spec *resourceapi.ResourceSliceSpec) Set {
+	used := OfSpec(spec)
+	for i := range spec.Devices {
+		used |= OfDevice(&spec.Devices[i])
+	}
+	return used
+}
+
 // DropFromDevice removes the fields of some gates, and attributes that have no value without them.
 func DropFromDevice(device *resourceapi.Device, dropped Set) { visitDevice(device, dropped) }
 

@@ -35,12 +35,14 @@ type Rules interface {
 	Selector(fieldSelector, labelSelector string) (func(*resourceapi.ResourceSlice) bool, error)
 }
 
-// noRules stores anything and selects everything.
-type noRules struct{}
+// NoRules stores anything and selects everything.
+type NoRules struct{}
 
-func (noRules) Admit(_, _ *resourceapi.ResourceSlice) error { return nil }
+// Admit implements [Rules].
+func (NoRules) Admit(_, _ *resourceapi.ResourceSlice) error { return nil }
 
-func (noRules) Selector(_, _ string) (func(*resourceapi.ResourceSlice) bool, error) {
+// Selector implements [Rules].
+func (NoRules) Selector(_, _ string) (func(*resourceapi.ResourceSlice) bool, error) {
 	return everything, nil
 }
 
@@ -68,7 +70,7 @@ func New() *Server {
 	return &Server{
 		slices:  map[string]*resourceapi.ResourceSlice{},
 		node:    &corev1.Node{ObjectMeta: metav1.ObjectMeta{UID: "node"}},
-		rules:   noRules{},
+		rules:   NoRules{},
 		changed: make(chan struct{}),
 	}
 }
