@@ -33,7 +33,7 @@ var deviceExcuses = []excuse{
 	{omittedFor("has yet to leave"), facts.inOtherPool},
 }
 
-// omittedFor looks for one of the phrases in the reason why a device is held back.
+// omittedFor looks for one of the phrases in the reason why a device is withheld.
 func omittedFor(phrases ...string) func(resourceslice.PoolStatus, string) bool {
 	return func(status resourceslice.PoolStatus, device string) bool {
 		return slices.ContainsFunc(status.Omitted, func(o resourceslice.Omission) bool {

@@ -64,7 +64,7 @@ type device struct {
 func (d device) healthy() bool { return !d.sick && d.defect != malformedTaint }
 
 // cards returns the partitions of two cards. If they are linked, one spans both, so
-// that holding back a partition of one card can reach the other.
+// that withholding a partition of one card can reach the other.
 func cards(pool string, linked bool) []device {
 	var devices []device
 	add := func(name string, units map[string]int64) {
