@@ -89,12 +89,14 @@ func TestALostCreateIsNeverFencedButLeftBehind(t *testing.T) {
 func TestOnlyFailuresBetweenSuccessesOfOthersAmountToARefusal(t *testing.T) {
 	s := strikes{}
 	for range 100 {
-		assert.False(t, s.add(attempt{slice: "outage"}, body.Body{}, 7))
+		assert.False(t, s.add(attempt{slice: "outage"}, 7))
 	}
 	for passed := range uint64(maxStrikes) {
-		assert.False(t, s.add(attempt{slice: "bad"}, body.Body{}, passed))
+		assert.False(t, s.add(attempt{slice: "bad"}, passed))
 	}
-	assert.True(t, s.add(attempt{slice: "bad"}, body.Body{}, maxStrikes))
+	assert.True(t, s.add(attempt{slice: "bad"}, maxStrikes))
+	assert.False(t, s.add(attempt{slice: "bad"}, maxStrikes+1))
+	assert.True(t, s.add(attempt{slice: "bad"}, maxStrikes+2), "the next refusal takes fewer")
 }
 
 func TestOnlyNewContentThatCouldSpoilAUsablePoolGetsADryRun(t *testing.T) {

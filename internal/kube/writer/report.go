@@ -60,7 +60,7 @@ func (w *Writer) note(ctx context.Context, batch Batch, step plan.Step, r reply,
 	if unanswered && !step.IsFence() && !apiclient.WebhookIsDown(r.err) {
 		w.Unanswered.add(name, step)
 	}
-	inferred := unanswered && ctx.Err() == nil && w.strikes.add(attempt, step.Body, w.env.Client.Passed(false))
+	inferred := unanswered && ctx.Err() == nil && w.strikes.add(attempt, w.env.Client.Passed(false))
 	if inferred {
 		outcome = apiclient.Refused
 	} else if outcome == apiclient.Done && !batch.DryRun {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
-	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 )
 
@@ -14,7 +13,8 @@ const (
 	// maxStrikes is so high that chance rarely gets there: once in a million
 	// slices if a tenth of all requests fail.
 	maxStrikes = 6
-	// repeatStrikes is enough for content that has got there before.
+	// repeatStrikes is enough for a slice that has got there before. A held pool tries
+	// one content after another, and has to get through them before it forgets the first.
 	repeatStrikes  = 2
 	controlTimeout = 2 * time.Second
 )
@@ -32,12 +32,12 @@ type streak struct {
 	failures, strikes int
 	// passed is the count of successes at the last failure.
 	passed uint64
-	// refused is the content that last ran out of strikes.
-	refused *body.Body
+	// refusedBefore is set once the slice has run out of strikes.
+	refusedBefore bool
 }
 
 // add records a failure, and reports whether it amounts to a refusal.
-func (s strikes) add(a attempt, sent body.Body, passed uint64) (refused bool) {
+func (s strikes) add(a attempt, passed uint64) (refused bool) {
 	if s[a] == nil {
 		s[a] = &streak{passed: passed}
 	}
@@ -47,10 +47,9 @@ func (s strikes) add(a attempt, sent body.Body, passed uint64) (refused bool) {
 		current.strikes++
 	}
 	current.passed = passed
-	repeated := current.refused != nil && current.refused.Identical(sent)
-	refused = current.strikes >= maxStrikes || repeated && current.strikes >= repeatStrikes
+	refused = current.strikes >= maxStrikes || current.refusedBefore && current.strikes >= repeatStrikes
 	if refused {
-		current.strikes, current.refused = 0, &sent
+		current.strikes, current.refusedBefore = 0, true
 	}
 	return refused
 }
