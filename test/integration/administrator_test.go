@@ -69,7 +69,7 @@ func (a *administration) followManual(t *testing.T) {
 	var configMap corev1.ConfigMap
 	require.NoError(t, k8syaml.UnmarshalStrict([]byte(text), &configMap))
 	must(a.Client.CoreV1().ConfigMaps(configMap.Namespace).Create(t.Context(), &configMap, metav1.CreateOptions{}))(t)
-	require.NoError(t, a.AwaitPool(t.Context(), "node-b", tainted(9)))
+	require.NoError(t, a.AwaitPool(t.Context(), "node-b", oneGPULeftOut))
 	require.NoError(t, a.AwaitPool(t.Context(), "fabric/rack-1", stage.Tainted("link-3")))
 	for _, owner := range []string{"node-a", "node-b", "fabric." + stage.Driver} {
 		s.awaitReasons(owner, "PoolPublished", "RulesApplied")

@@ -102,6 +102,9 @@ func tainted(count int) func(judge.Pool) bool {
 	}
 }
 
+// oneGPULeftOut holds once a whole GPU is withheld. No partition of it has to stay for its counters.
+func oneGPULeftOut(p judge.Pool) bool { return p.Complete() && len(p.Devices()) == 135 }
+
 func (s *story) publish(t *testing.T) {
 	s.hostNode, s.gpuNode = must(s.AddNode(s.ctx, "a", "one"))(t), must(s.AddNode(s.ctx, "b", "two"))(t)
 	s.mount(t)
@@ -190,7 +193,7 @@ func (s *story) filter(t *testing.T) {
 	must(configMaps.Create(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "device-rules"}, Data: map[string]string{
 		"rules.yaml": "version: v1\nrules:\n- {name: spare, nodes: [b], match: 'device.attributes[device.driver].gpu == 15', action: Withhold}",
 	}}, metav1.CreateOptions{}))(t)
-	require.NoError(t, s.AwaitPool(s.ctx, "b", tainted(9)))
+	require.NoError(t, s.AwaitPool(s.ctx, "b", oneGPULeftOut))
 	require.Eventually(t, func() bool {
 		_, status := s.gpuPlugin.Get(s.ctx, "/statusz")
 		return strings.Contains(status, `gpu-15: withheld by rule "spare"`)
