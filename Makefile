@@ -1,6 +1,6 @@
 BIN := $(CURDIR)/bin
 INTEGRATION := test/integration
-MODULES := . examples/driver $(INTEGRATION)
+MODULES := . examples/driver examples/minimal $(INTEGRATION)
 PACKAGES := $(addsuffix /...,$(abspath $(MODULES)))
 
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -28,6 +28,7 @@ test: test-unit test-alerts test-integration ## Run the unit, alert and integrat
 test-unit: ## Run the tests that need no server.
 	go test -race ./...
 	go -C examples/driver test ./...
+	go -C examples/minimal test ./...
 
 test-alerts: $(BIN)/promtool ## Test the Prometheus alerts. Needs promtool, or Debian's apt to fetch it.
 	$(BIN)/promtool test rules metrics/alerts_test.yaml

@@ -11,10 +11,12 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/provider"
+	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
 
-// Installation is the example driver's manifests in a cluster.
+// Installation is a driver's manifests in a cluster.
 type Installation struct {
 	client  client.Client
 	objects []*unstructured.Unstructured
@@ -22,11 +24,24 @@ type Installation struct {
 
 // Install does what kubectl apply -k does, and refuses unknown fields.
 func Install(ctx context.Context, config *rest.Config) (*Installation, error) {
-	c, err := client.New(config, client.Options{})
+	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), deployDir())
 	if err != nil {
 		return nil, err
 	}
-	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), deployDir())
+	return apply(ctx, config, resources)
+}
+
+// Apply does what kubectl apply -f does with the text of a file.
+func Apply(ctx context.Context, config *rest.Config, manifests []byte) (*Installation, error) {
+	resources, err := resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory()).NewResMapFromBytes(manifests)
+	if err != nil {
+		return nil, err
+	}
+	return apply(ctx, config, resources)
+}
+
+func apply(ctx context.Context, config *rest.Config, resources resmap.ResMap) (*Installation, error) {
+	c, err := client.New(config, client.Options{})
 	if err != nil {
 		return nil, err
 	}
