@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,11 +65,7 @@ func (d *driver) runCentral(ctx context.Context) error {
 
 	// Liveness does not depend on the API server: a restart would not bring it back.
 	live := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
-	if err := d.serve(ctx, live, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := cmp.Or(f.check(), d.centralReady(r, elector.GetLeader())); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		}
-	})); err != nil {
+	if err := d.serve(ctx, live, d.centralReadiness(f, elector)); err != nil {
 		return err
 	}
 	select {
@@ -84,23 +79,21 @@ func (d *driver) runCentral(ctx context.Context) error {
 	}
 }
 
-// centralReady passes a replica that could take over, and a leader that has
-// published all it can. A degraded pool must not stall a rolling update.
-func (d *driver) centralReady(r *http.Request, leader string) error {
-	controller := d.controller.Load()
-	if leader == "" {
-		return errors.New("no leader is known: may this replica use the lease?")
-	} else if controller == nil {
-		_, err := scan(d.flags)
-		return err
+// centralReadiness passes a leader that publishes, and a replica that could take over.
+func (d *driver) centralReadiness(f *fabric, elector *leaderelection.LeaderElector) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		controller, err := d.controller.Load(), f.check()
+		switch {
+		case err != nil:
+		case elector.GetLeader() == "":
+			err = errors.New("no leader is known: may this replica use the lease?")
+		case controller == nil:
+			_, err = scan(d.flags)
+		default:
+			controller.ReadinessHandler().ServeHTTP(w, r)
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
 	}
-	status := controller.Status()
-	ready := status.Err == nil && len(status.Pools) > 0
-	for _, pool := range status.Pools {
-		ready = ready && (pool.State == resourceslice.StatePublished || pool.State == resourceslice.StateDegraded)
-	}
-	if ready {
-		return nil
-	}
-	return controller.Ready(r)
 }

@@ -46,6 +46,6 @@ func (d *driver) describe(w http.ResponseWriter, r *http.Request) {
 	if controller := d.controller.Load(); controller != nil {
 		statusz.Handler(controller).ServeHTTP(w, r)
 	} else {
-		http.Error(w, "this replica does not lead; ask the one that holds the lease", http.StatusServiceUnavailable)
+		http.Error(w, "this replica is still starting, or does not lead; ask the one that holds the lease", http.StatusServiceUnavailable)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -27,7 +28,7 @@ func (d *driver) runNode(ctx context.Context) error {
 	if err := os.MkdirAll(dataDir, 0o750); err != nil {
 		return fmt.Errorf("create plugin directory: %w", err)
 	}
-	preparer, err := newPreparer(d.driverName, d.cdiDir, fail)
+	preparer, err := newPreparer(d.driverName, d.nodeName, d.cdiDir, fail)
 	if err != nil {
 		return err
 	}
@@ -37,7 +38,17 @@ func (d *driver) runNode(ctx context.Context) error {
 	if options.Hooks, err = events.Hooks(ctx, d.client, options); err != nil {
 		return err
 	}
-	config := nodeplugin.Config{DeviceHealth: true, KeepPreparedDevices: true, SingleWriter: true}
+	config := nodeplugin.Config{
+		DeviceHealth:        true,
+		HealthSources:       []nodeplugin.HealthSource{{Name: inventory.LinkSource}},
+		KeepPreparedDevices: true,
+		SingleWriter:        true,
+		RegistrationTimeout: time.Minute,
+		Probes:              &nodeplugin.Probes{},
+	}
+	if err := d.serve(ctx, config.Probes.LivenessHandler(), config.Probes.ReadinessHandler()); err != nil {
+		return err
+	}
 	plugin, err := config.Start(ctx, preparer, options,
 		kubeletplugin.RegistrarDirectoryPath(d.registrarDir),
 		kubeletplugin.PluginDataDirectoryPath(dataDir),
@@ -48,9 +59,7 @@ func (d *driver) runNode(ctx context.Context) error {
 	}
 	defer plugin.Stop()
 	d.controller.Store(plugin.Controller)
-	if err := d.serve(ctx, plugin.LivenessHandler(), plugin.ReadinessHandler()); err != nil {
-		return err
-	}
+	preparer.plugin.Store(plugin)
 
 	d.watchDevices(ctx, func(found inventory.Scan) {
 		var err error

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,6 +15,8 @@ import (
 	"tags.cncf.io/container-device-interface/pkg/cdi"
 	"tags.cncf.io/container-device-interface/pkg/parser"
 	cdispec "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/slicekeeper/slicekeeper/nodeplugin"
 )
 
 const cdiClass = "device"
@@ -21,17 +25,18 @@ const cdiClass = "device"
 // claim. The specs are its only state, so either of two overlapping pods can
 // unprepare what the other prepared.
 type preparer struct {
-	driverName string
-	specs      *cdi.Cache
-	fail       func(error)
+	driverName, nodeName string
+	plugin               atomic.Pointer[nodeplugin.Plugin]
+	specs                *cdi.Cache
+	fail                 func(error)
 }
 
-func newPreparer(driverName, cdiDir string, fail func(error)) (*preparer, error) {
+func newPreparer(driverName, nodeName, cdiDir string, fail func(error)) (*preparer, error) {
 	specs, err := cdi.NewCache(cdi.WithSpecDirs(cdiDir), cdi.WithAutoRefresh(false))
 	if err != nil {
 		return nil, fmt.Errorf("open CDI directory: %w", err)
 	}
-	return &preparer{driverName: driverName, specs: specs, fail: fail}, nil
+	return &preparer{driverName: driverName, nodeName: nodeName, specs: specs, fail: fail}, nil
 }
 
 func (p *preparer) PrepareResourceClaims(_ context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
@@ -44,6 +49,9 @@ func (p *preparer) PrepareResourceClaims(_ context.Context, claims []*resourceap
 }
 
 func (p *preparer) prepare(claim *resourceapi.ResourceClaim) ([]kubeletplugin.Device, error) {
+	if err := p.checkLocalDevices(claim); err != nil {
+		return nil, err
+	}
 	spec := &cdispec.Spec{Kind: p.driverName + "/" + cdiClass}
 	var devices []kubeletplugin.Device
 	for i, result := range claim.Status.Allocation.Devices.Results {
@@ -70,6 +78,16 @@ func (p *preparer) prepare(claim *resourceapi.ResourceClaim) ([]kubeletplugin.De
 		return nil, fmt.Errorf("write CDI spec: %w", err)
 	}
 	return devices, nil
+}
+
+// checkLocalDevices fails if the node no longer has a device that was allocated. Those
+// of other pools are the central controller's, which the plugin does not know.
+func (p *preparer) checkLocalDevices(claim *resourceapi.ResourceClaim) error {
+	local := claim.DeepCopy()
+	allocated := &local.Status.Allocation.Devices
+	allocated.Results = slices.DeleteFunc(allocated.Results, func(r resourceapi.DeviceRequestAllocationResult) bool { return r.Pool != p.nodeName })
+	_, err := p.plugin.Load().ClaimedDevices(local)
+	return err
 }
 
 func (p *preparer) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {

@@ -1,11 +1,9 @@
 package inventory
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,9 +11,13 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/cpuset"
 
+	"github.com/slicekeeper/slicekeeper/legal"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
+
+// LinkSource is the health check that reports whether an interface is up.
+const LinkSource = "link"
 
 type attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute
 
@@ -67,11 +69,11 @@ func (s *Scan) addInterfaces(sysfs fs.FS) error {
 		if !isPhysical(sysfs, dir) {
 			continue
 		}
-		device := resourceapi.Device{Name: deviceName("nic-" + name), Attributes: attributes{
+		device := resourceapi.Device{Name: legal.DeviceName("nic-" + name), Attributes: attributes{
 			"type": {StringValue: new("nic")}, "interface": {StringValue: &name}, "macAddress": {StringValue: new(value(sysfs, dir, "address"))},
 		}}
 		setInt(device.Attributes, "mtu", value(sysfs, dir, "mtu"))
-		link := nodeplugin.HealthReport{Devices: []string{device.Name}, Source: "link", State: nodeplugin.HealthStateHealthy}
+		link := nodeplugin.HealthReport{Devices: []string{device.Name}, Source: LinkSource, State: nodeplugin.HealthStateHealthy}
 		if state := value(sysfs, dir, "operstate"); state != "up" && state != "unknown" {
 			link.State, link.Message = nodeplugin.HealthStateUnhealthy, name+" is "+state
 		}
@@ -86,18 +88,6 @@ func isPhysical(sysfs fs.FS, dir string) bool {
 	_, err := fs.Stat(sysfs, path.Join(dir, "device"))
 	properties := strings.Fields(value(sysfs, dir, "uevent"))
 	return err == nil || slices.Contains(properties, "DEVTYPE=vlan") || slices.Contains(properties, "DEVTYPE=bond")
-}
-
-var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
-
-// deviceName makes a DNS label. The hash keeps eth0.100 apart from eth0-100.
-func deviceName(name string) string {
-	label := strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(name), "-"), "-")
-	if label == name {
-		return name
-	}
-	hash := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%s-%x", label, hash[:3])
 }
 
 // value is empty for what the kernel does not provide.
