@@ -3,6 +3,7 @@ package slicetest
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -169,10 +170,15 @@ func (s *successor) runUpstream(ctx context.Context, stage *Cluster) error {
 			queue.pending.Insert(slice.Spec.Pool.Name)
 		}
 	}
-	c, err := upstream.StartController(ctx, upstream.Options{
+	options := upstream.Options{
 		DriverName: s.driver, KubeClient: stage.Client(), Owner: s.ownerOrNil(), ReconcilePoolWithName: s.exported,
 		Resources: &upstream.DriverResources{Pools: s.pools}, Queue: queue, SyncDelay: new(time.Millisecond), ErrorHandler: ignore,
-	})
+	}
+	// From v0.38 on, it refuses by default some names that the driver has plainly got published.
+	if strict := reflect.ValueOf(&options).Elem().FieldByName("ValidateQualifiedNames"); strict.IsValid() {
+		strict.Set(reflect.ValueOf(new(false)))
+	}
+	c, err := upstream.StartController(ctx, options)
 	if err != nil {
 		return err
 	}

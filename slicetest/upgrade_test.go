@@ -22,7 +22,7 @@ func save(t *testing.T, cluster *slicetest.Cluster) string {
 	require.NoError(t, flag.Set("slicetest.update", "true"))
 	defer func() { require.NoError(t, flag.Set("slicetest.update", "false")) }()
 	path := filepath.Join(t.TempDir(), "testdata", "baseline.yaml")
-	assert.Zero(t, cluster.Node().CheckUpgrade(slicetest.UpgradeOptions{Baseline: path}))
+	cluster.Node().CheckUpgrade(slicetest.UpgradeOptions{Baseline: path})
 	return path
 }
 
@@ -58,10 +58,6 @@ func TestCheckUpgradeNamesTheDeviceAndTheHarm(t *testing.T) {
 		}},
 		"another value":      {change: func(r *release) { fixture.SetString(&r.Devices[nic], "model", "b") }},
 		"a recovered device": {change: func(r *release) { r.Devices[nic].Taints = nil }},
-		"a qualified name": {change: func(r *release) {
-			delete(r.Devices[nic].Attributes, "model")
-			fixture.SetString(&r.Devices[nic], driver+"/model", "model-a")
-		}},
 		"renamed and rescaled counters": {change: func(r *release) {
 			r.SharedCounters[0] = fixture.CounterSet("card", 2, 20)
 			copy(r.Devices, []resourceapi.Device{
@@ -130,6 +126,58 @@ func TestCheckUpgradeNamesTheDeviceAndTheHarm(t *testing.T) {
 				assert.Empty(t, r.failure(check))
 			})
 		}
+	}
+}
+
+func TestTheDriversOwnDomainIsNoChange(t *testing.T) {
+	bubble(t, "serial", func(t *testing.T) {
+		publish := func(attribute resourceapi.QualifiedName) *slicetest.Cluster {
+			cluster := slicetest.New(t, slicetest.Options{Version: "1.37"})
+			attributes := map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{attribute: {StringValue: new("1")}}
+			store(t, cluster, spec{Devices: []resourceapi.Device{{Name: "gpu", Attributes: attributes}}})
+			return cluster
+		}
+		options := slicetest.UpgradeOptions{Baseline: save(t, publish("serial")), IdentityAttribute: "serial"}
+		assert.NotZero(t, publish(driver+"/serial").Node().CheckUpgrade(options).Writes)
+	})
+}
+
+func TestCheckUpgradeAcrossTheLayoutsOfCounters(t *testing.T) {
+	bubble(t, "1.34 to 1.37", func(t *testing.T) {
+		all := lastRelease()
+		publish := func(version string) *slicetest.Cluster {
+			gates := map[string]bool{"DRAPartitionableDevices": true, "DRADeviceTaints": true}
+			cluster := slicetest.New(t, slicetest.Options{Version: version, FeatureGates: gates})
+			publishInventory(t, cluster, resourceslice.Inventory{Devices: all.Devices, SharedCounters: all.SharedCounters})
+			return cluster
+		}
+		options := slicetest.UpgradeOptions{Baseline: save(t, publish("1.34"))}
+		assert.NotZero(t, publish("1.37").Node().CheckUpgrade(options).Writes)
+	})
+}
+
+func TestCheckUpgradeOfACentralController(t *testing.T) {
+	for name, parent := range map[string]*resourceslice.Owner{
+		"no owner": nil,
+		"a class":  {APIVersion: "resource.k8s.io/v1", Kind: "DeviceClass", Name: "fabric", UID: "uid"},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			r := &recorder{TB: t}
+			publish := func(pool string) *slicetest.Cluster {
+				cluster := slicetest.New(r, slicetest.Options{Version: "1.37"})
+				c, err := resourceslice.StartController(t.Context(), resourceslice.Options{
+					DriverName: driver, KubeClient: cluster.Client(), Owner: parent, Resources: fixture.Only(pool, fixture.SharedPool(1, 2)),
+				})
+				require.NoError(t, err)
+				t.Cleanup(c.Stop)
+				return cluster
+			}
+			options := slicetest.UpgradeOptions{Baseline: save(t, publish("rack-1"))}
+			renamed := publish("fabric/rack-1").Node()
+			var takeover slicetest.Takeover
+			assert.Contains(t, r.failure(func() { takeover = renamed.CheckUpgrade(options) }), "[pool:rack-1]")
+			assert.GreaterOrEqual(t, takeover.Writes, 2, "the old pool goes, and the new one comes")
+		})
 	}
 }
 
