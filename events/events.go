@@ -10,12 +10,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/slicekeeper/slicekeeper/internal/async/observer"
 	"github.com/slicekeeper/slicekeeper/internal/kube/ownership"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -36,37 +36,10 @@ func Hooks(ctx context.Context, client kubernetes.Interface, options resourcesli
 		owner.UID = cmp.Or(owner.UID, types.UID(owner.Name))
 	}
 
-	hooks, inner := options.Hooks, options.Hooks
-	changed := make(chan struct{}, 1)
-	var running sync.WaitGroup
-	var stop context.CancelFunc
-	hooks.Started = func(c *resourceslice.Controller) {
-		var recording context.Context
-		recording, stop = context.WithCancel(ctx)
-		running.Go(func() {
-			r := newRecorder(recording, client, options.DriverName, owner)
-			j := &journal{onNode: onNode, entries: map[topic]*entry{}}
-			j.follow(recording, c, changed, r.record)
-		})
-		if inner.Started != nil {
-			inner.Started(c)
-		}
-	}
-	hooks.Stopped = func(c *resourceslice.Controller) {
-		stop()
-		running.Wait()
-		if inner.Stopped != nil {
-			inner.Stopped(c)
-		}
-	}
-	hooks.Changed = func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-		if inner.Changed != nil {
-			inner.Changed()
-		}
-	}
+	hooks := options.Hooks
+	observer.Attach(ctx, &hooks.Started, &hooks.Stopped, &hooks.Changed, func(ctx context.Context, c *resourceslice.Controller, changed <-chan struct{}) {
+		j := &journal{onNode: onNode, entries: map[topic]*entry{}}
+		j.follow(ctx, c, changed, newRecorder(ctx, client, options.DriverName, owner).record)
+	})
 	return hooks, nil
 }

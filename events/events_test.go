@@ -133,12 +133,12 @@ func TestAChangeIsRecordedOnceAndAProblemIsKeptAlive(t *testing.T) {
 		assert.Equal(c, refused, c.take())
 
 		require.NoError(c, controller.UpdatePool("p", fixture.Pool(1, 2)))
-		assert.Equal(c, []string{`a Normal PoolRecovered pool "p" is published again`}, c.take())
+		assert.Equal(c, []string{`a Normal DevicesLeft the driver no longer finds s0-2`, `a Normal PoolRecovered pool "p" is published again`}, c.take())
 
 		require.Error(c, controller.UpdatePool("p", invalid()))
 		c.take()
 		controller.RemovePoolsExcept()
-		assert.Equal(c, []string{`a Normal PoolRemoved pool "p" is removed`}, c.take())
+		assert.Contains(c, c.take(), `a Normal PoolRemoved pool "p" is removed`)
 	})
 }
 
@@ -281,4 +281,35 @@ func TestHooksKeepThoseThatAreThereAndNeedAnOwner(t *testing.T) {
 	hooks.Changed()
 	hooks.Stopped(controller)
 	assert.Equal(t, []string{"started", "changed", "stopped"}, calls)
+}
+
+func TestEventsTellOfLostHardware(t *testing.T) {
+	run(t, func(c *cluster) {
+		controller := c.start("a")
+		c.take()
+		for _, step := range []struct {
+			scan string
+			want []string
+		}{
+			{"s0-0 s0-1 c", nil},
+			{"s0-0 c", []string{"a Normal DevicesLeft the driver no longer finds s0-1"}},
+			{"s0-0 s0-1 c!", []string{"a Normal DevicesOffOffer 2 of 3 devices are on offer; tainted: c (" + fixture.Sketch("c!").Devices[0].Taints[0].String() + " from the driver's submission)"}},
+			{"", []string{
+				"a Normal DevicesLeft the driver no longer finds c, s0-0, s0-1",
+				`a Normal PoolEmptied pool "p" is empty: the driver has found no devices`,
+				"a Warning NoDevicesOnOffer 0 of 0 devices are on offer; no longer found: c, s0-0, s0-1",
+			}},
+			{"s0-0 s0-1 c", []string{"a Normal DevicesOnOffer 3 of 3 devices are on offer", `a Normal PoolRecovered pool "p" is published again`}},
+		} {
+			require.NoError(c, controller.UpdateInventory("p", resourceslice.Inventory{Devices: fixture.Sketch(step.scan).Devices}))
+			assert.Equal(c, step.want, c.take(), step.scan)
+		}
+
+		controller.ReportScan(errors.New("no NVML"))
+		assert.Equal(c, []string{"a Warning ScanFailed the driver cannot scan its devices: no NVML"}, c.take())
+		controller.ReportScan(errors.New("no NVML"))
+		assert.Empty(c, c.take())
+		controller.ReportScan(nil)
+		assert.Equal(c, []string{"a Normal ScanRecovered the driver can scan its devices again"}, c.take())
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/slicekeeper/slicekeeper/internal/controller"
 	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -83,11 +84,37 @@ func (j *journal) update(status resourceslice.Status, sources []resourceslice.Ru
 	for about, e := range j.entries {
 		_, poolExists := status.Pools[about.pool]
 		switch _, stands := notices[about]; {
-		case poolExists || stands:
+		case poolExists || stands || about.isOfDevices():
 		case about.pool != "" && e.said.warning:
 			e.wanted = notice{false, eventname.PoolRemoved, fmt.Sprintf("pool %q is removed", about.pool)}
 		default:
 			delete(j.entries, about)
+		}
+	}
+}
+
+// updateDevices follows what holds for the devices of all pools together.
+func (j *journal) updateDevices(status controller.Status) {
+	if status.StandBy {
+		return
+	}
+	said := func(about topic) notice {
+		if e := j.entries[about]; e != nil {
+			return e.said
+		}
+		return notice{}
+	}
+	notices := map[topic]notice{scanTopic: scanNotice(status.Scan, said(scanTopic))}
+	// A pool that has failed has a warning of its own.
+	if status.Submitted && status.Stored() {
+		offer := status.Offer()
+		notices[offerTopic], notices[leftTopic] = offerNotice(offer, said(offerTopic)), leftNotice(offer)
+	}
+	for about, n := range notices {
+		if n == (notice{}) {
+			delete(j.entries, about)
+		} else {
+			j.want(about, n)
 		}
 	}
 }
@@ -135,14 +162,8 @@ func (e *entry) rank() int {
 	return 1
 }
 
-// observed is the part of a controller that Events are made from.
-type observed interface {
-	Status() resourceslice.Status
-	Rules() []resourceslice.RuleSource
-}
-
 // follow records Events until ctx ends.
-func (j *journal) follow(ctx context.Context, c observed, changed <-chan struct{}, record func(topic, notice)) {
+func (j *journal) follow(ctx context.Context, c *resourceslice.Controller, changed <-chan struct{}, record func(topic, notice)) {
 	var due <-chan time.Time
 	for ctx.Err() == nil {
 		select {
@@ -152,6 +173,7 @@ func (j *journal) follow(ctx context.Context, c observed, changed <-chan struct{
 		case <-due:
 		}
 		j.update(c.Status(), c.Rules())
+		j.updateDevices((*controller.Controller)(c).Status())
 		due = j.flush(record)
 		select {
 		case <-ctx.Done():

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -65,6 +66,7 @@ func (r recorder) record(about topic, n notice) {
 		eventType = corev1.EventTypeWarning
 	}
 	r.events.AnnotatedEventf(&object, annotations, eventType, n.reason, "%s", message)
+	time.Sleep(time.Nanosecond) // An Event is named by its time, and a clock may be coarse or virtual.
 }
 
 // sharingSink gives an Event that many nodes record the same name on each. The

@@ -169,3 +169,107 @@ tests:
             exp_annotations:
               summary: No replica of central in job driver leads.
               description: The replicas are down, or cannot get their lease.
+
+  - name: one GPU of eight vanishes
+    interval: 1m
+    input_series:
+      - {series: 'slicekeeper_healthy{controller="node", instance="a", job="driver"}', values: 1x90}
+      - {series: 'slicekeeper_devices_kept{controller="node", instance="a", job="driver"}', values: 0x90}
+      - {series: 'slicekeeper_devices_wanted{controller="node", instance="a", job="driver"}', values: 8x5 7x84}
+      - {series: 'slicekeeper_devices_offered{controller="node", instance="a", job="driver"}', values: 8x5 7x84}
+    promql_expr_test:
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: []
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{labels: '{alertname="ResourceDevicesVanished", instance="a"}', value: 1}]
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 70m
+        exp_samples: []
+
+  - name: all GPUs vanish on a, and all are tainted on b
+    interval: 1m
+    input_series:
+      - {series: 'slicekeeper_healthy{controller="node", instance="a", job="driver"}', values: 1x90}
+      - {series: 'slicekeeper_devices_kept{controller="node", instance="a", job="driver"}', values: 0x90}
+      - {series: 'slicekeeper_healthy{controller="node", instance="b", job="driver"}', values: 1x90}
+      - {series: 'slicekeeper_devices_kept{controller="node", instance="b", job="driver"}', values: 0x90}
+      - {series: 'slicekeeper_devices_wanted{controller="node", instance="a", job="driver"}', values: 8x5 0x84}
+      - {series: 'slicekeeper_devices_offered{controller="node", instance="a", job="driver"}', values: 8x5 0x84}
+      - {series: 'slicekeeper_devices_wanted{controller="node", instance="b", job="driver"}', values: 8x90}
+      - {series: 'slicekeeper_devices_offered{controller="node", instance="b", job="driver"}', values: 8x5 0x84}
+    promql_expr_test:
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{labels: '{alertname="ResourceDevicesNoneOnOffer", instance="a"}', value: 1}, {labels: '{alertname="ResourceDevicesNoneOnOffer", instance="b"}', value: 1}]
+
+  - name: a has no devices, and all of b are in pods
+    interval: 1m
+    input_series:
+      - {series: 'slicekeeper_healthy{controller="node", instance="a", job="driver"}', values: 1x90}
+      - {series: 'slicekeeper_devices_kept{controller="node", instance="a", job="driver"}', values: 0x90}
+      - {series: 'slicekeeper_devices_wanted{controller="node", instance="a", job="driver"}', values: 0x30}
+      - {series: 'slicekeeper_devices_offered{controller="node", instance="a", job="driver"}', values: 0x30}
+      - {series: 'slicekeeper_healthy{controller="node", instance="b", job="driver"}', values: 1x30}
+      - {series: 'slicekeeper_devices_wanted{controller="node", instance="b", job="driver"}', values: 8x30}
+      - {series: 'slicekeeper_devices_offered{controller="node", instance="b", job="driver"}', values: 0x30}
+      - {series: 'slicekeeper_devices_kept{controller="node", instance="b", job="driver"}', values: 8x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+
+  - name: the scan fails from the start
+    interval: 1m
+    input_series:
+      - {series: 'slicekeeper_healthy{controller="node", instance="a", job="driver"}', values: 1x90}
+      - {series: 'slicekeeper_devices_kept{controller="node", instance="a", job="driver"}', values: 0x90}
+      - {series: 'slicekeeper_scan_failing{controller="node", instance="a", job="driver"}', values: 1x30}
+      - {series: 'slicekeeper_ready{controller="node", instance="a", job="driver"}', values: 0x30}
+      - {series: 'slicekeeper_pools{controller="node", instance="a", job="driver", state="Published"}', values: 0x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="ResourceDeviceScanFailing", instance="a"}', value: 1}]
+
+  - name: the kubelet never calls
+    interval: 1m
+    input_series:
+      - {series: 'slicekeeper_healthy{controller="node", instance="a", job="driver"}', values: 1x90}
+      - {series: 'slicekeeper_devices_kept{controller="node", instance="a", job="driver"}', values: 0x90}
+      - {series: 'slicekeeper_unregistered{controller="node", instance="a", job="driver"}', values: 1x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="ResourcePluginNotRegistered", instance="a"}', value: 1}]
+
+  - name: b dies, c is replaced, and the node of d reboots
+    interval: 1m
+    input_series:
+      - {series: 'slicekeeper_controllers_running{controller="node", instance="a", job="driver"}', values: 1x30}
+      - {series: 'up{instance="a", job="driver"}', values: 1x30}
+      - {series: 'slicekeeper_controllers_running{controller="node", instance="b", job="driver"}', values: 1x5 stale}
+      - {series: 'up{instance="b", job="driver"}', values: 1x5 0x24}
+      - {series: 'up{instance="c", job="driver"}', values: 1x5 0 stale}
+      - {series: 'up{instance="d", job="driver"}', values: 1x5 0x7 1x16}
+    promql_expr_test:
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 14m
+        exp_samples: []
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="ResourcePluginDown", instance="b"}', value: 1}]
+
+  - name: one typo in the rules, on a node that runs and on one that has restarted
+    interval: 1m
+    input_series:
+      - {series: 'slicekeeper_rules_broken{controller="node", instance="a", job="driver", source="ConfigMap ns/rules"}', values: 1x30}
+      - {series: 'slicekeeper_healthy{controller="node", instance="a", job="driver"}', values: 0x30}
+      - {series: 'slicekeeper_rules_broken{controller="node", instance="b", job="driver", source="ConfigMap ns/rules"}', values: 1x30}
+      - {series: 'slicekeeper_healthy{controller="node", instance="b", job="driver"}', values: 0x30}
+      - {series: 'slicekeeper_out_of_sync_seconds{controller="node", instance="b", job="driver"}', values: 0+60x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance, source) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ResourceDeviceRulesBroken", source="ConfigMap ns/rules"}', value: 1}]

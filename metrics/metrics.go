@@ -20,23 +20,6 @@ const (
 	controllerLabel = "controller"
 )
 
-var (
-	devicesWanted    = gauge("devices_wanted", "Devices that the driver has submitted.")
-	devicesPublished = gauge("devices_published", "Devices in pools that are stored completely.")
-	pools            = gauge("pools", "Pools by state.", "state")
-	outOfSync        = gauge("out_of_sync_seconds", "Longest time for which a pool has not been stored as submitted.")
-	healthy          = gauge("healthy", "0 while the controller cannot watch the API server, or has another problem beyond single pools.")
-	ready            = gauge("ready", "1 if the controller passes its readiness check.")
-	poolsEmptied     = gauge("pools_emptied", "Pools of which every device is withheld.")
-	running          = gauge("controllers_running", "Controllers that run. It is 0 in a replica that waits to lead.")
-
-	states = []resourceslice.State{resourceslice.StatePending, resourceslice.StatePublished, resourceslice.StateDegraded, resourceslice.StateFailed}
-)
-
-func gauge(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc(prefix+name, help, append([]string{controllerLabel}, labels...), nil)
-}
-
 func counter(name, help string, labels ...string) *prometheus.CounterVec {
 	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, append([]string{controllerLabel}, labels...))
 }
@@ -105,7 +88,7 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 	for _, vector := range c.vectors() {
 		vector.Describe(ch)
 	}
-	for _, desc := range []*prometheus.Desc{devicesWanted, devicesPublished, pools, poolsEmptied, outOfSync, healthy, ready, running} {
+	for _, desc := range gauges {
 		ch <- desc
 	}
 }
@@ -131,41 +114,5 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 		if len(group) > 0 {
 			collectGauges(ch, name, group)
 		}
-	}
-}
-
-func collectGauges(ch chan<- prometheus.Metric, name string, controllers []*resourceslice.Controller) {
-	var wanted, published, emptied int
-	var longest time.Duration
-	byState, ok, allReady := map[resourceslice.State]int{}, 1.0, 1.0
-	for _, controller := range controllers {
-		if controller.Ready(nil) != nil {
-			allReady = 0
-		}
-		status := controller.Status()
-		if status.Err != nil || status.FilterErr != nil {
-			ok = 0
-		}
-		for _, pool := range status.Pools {
-			wanted += pool.DevicesWanted
-			published += pool.DevicesPublished
-			byState[pool.State]++
-			if pool.DevicesPublished == 0 && pool.DevicesWanted > 0 && len(pool.Omitted) >= pool.DevicesWanted {
-				emptied++
-			}
-			if pool.State != resourceslice.StatePublished {
-				longest = max(longest, time.Since(pool.Since))
-			}
-		}
-	}
-
-	ch <- prometheus.MustNewConstMetric(devicesWanted, prometheus.GaugeValue, float64(wanted), name)
-	ch <- prometheus.MustNewConstMetric(devicesPublished, prometheus.GaugeValue, float64(published), name)
-	ch <- prometheus.MustNewConstMetric(outOfSync, prometheus.GaugeValue, longest.Seconds(), name)
-	ch <- prometheus.MustNewConstMetric(healthy, prometheus.GaugeValue, ok, name)
-	ch <- prometheus.MustNewConstMetric(ready, prometheus.GaugeValue, allReady, name)
-	ch <- prometheus.MustNewConstMetric(poolsEmptied, prometheus.GaugeValue, float64(emptied), name)
-	for _, state := range states {
-		ch <- prometheus.MustNewConstMetric(pools, prometheus.GaugeValue, float64(byState[state]), name, string(state))
 	}
 }

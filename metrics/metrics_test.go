@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
@@ -18,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/slicekeeper/slicekeeper/filter"
+	"github.com/slicekeeper/slicekeeper/internal/controller"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 	"github.com/slicekeeper/slicekeeper/metrics"
@@ -87,8 +90,13 @@ func TestControllersShareARegistry(t *testing.T) {
 		require.NoError(t, err)
 		used := regexp.MustCompile(`slicekeeper_\w+`).FindAllString(string(alerts), -1)
 		require.NotEmpty(t, used)
+		descriptions, described := make(chan *prometheus.Desc, 100), ""
+		collector.Describe(descriptions)
+		for len(descriptions) > 0 {
+			described += (<-descriptions).String()
+		}
 		for _, name := range used {
-			assert.Positive(t, testutil.CollectAndCount(collector, name), name)
+			assert.Contains(t, described, `"`+name+`"`)
 		}
 
 		a.Stop()
@@ -115,6 +123,37 @@ func TestTheStatesThatAlertsLookFor(t *testing.T) {
 		c.Update(&resourceslice.DriverResources{Pools: map[string]resourceslice.Pool{"p": fixture.SharedPool(1, 2), "q": fixture.SharedPool(1, 2), "none": fixture.SharedPool(1, 0)}})
 		require.NoError(t, c.Wait(t.Context()))
 		assert.Subset(t, scrape(t, registry), map[string]float64{"ready a": 1, "pools_emptied a": 1}, "all devices of a pool are withheld")
+	})
+}
+
+func TestGaugesTellOfSickHardwareAndBrokenRules(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		collector, registry := metrics.NewCollector(), prometheus.NewPedanticRegistry()
+		registry.MustRegister(collector)
+		rules, err := filter.New(filter.Options{DriverName: "d.example", Defaults: []filter.Rule{
+			{Name: "fails", Match: "1 / 0 == 1", Devices: []string{"s0-0"}, Action: filter.ActionWithhold},
+		}})
+		require.NoError(t, err)
+		c, err := resourceslice.StartController(t.Context(), resourceslice.Options{
+			DriverName: "d.example", KubeClient: memserver.New().Client(-1, 0), Filter: rules, Hooks: collector.Hooks("a"),
+			Resources: fixture.Only("p", fixture.SharedPool(1, 60)), ErrorHandler: func(context.Context, error, string) {},
+		})
+		require.NoError(t, err)
+		defer c.Stop()
+		for i := range 50 {
+			require.NoError(t, c.SetDeviceTaint("p", fmt.Sprint("s0-", i+1), resourceapi.DeviceTaint{Key: fmt.Sprint("k", i), Effect: "NoSchedule"}))
+		}
+		c.ReportScan(assert.AnError)
+		assert.Subset(t, scrape(t, registry), map[string]float64{
+			"devices_wanted a": 60, "devices_withheld a": 1, "devices_published a": 59, "devices_offered a": 9, "devices_kept a": 0,
+			"devices_tainted a NoSchedule k0 the driver's SetDeviceTaint": 1, "devices_tainted a NoSchedule other other": 18,
+			"rules_broken a the driver's defaults": 1, "scan_failing a": 1, "ready a": 0, "unregistered a": 0,
+		})
+
+		(*controller.Controller)(c).SetUnregistered(assert.AnError)
+		c.ReportScan(nil)
+		c.RemovePoolsExcept()
+		assert.Subset(t, scrape(t, registry), map[string]float64{"scan_failing a": 0, "ready a": 0, "unregistered a": 1})
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
+
 	"github.com/slicekeeper/slicekeeper/internal/probe"
 )
 
@@ -34,11 +36,18 @@ type Status struct {
 	// FilterWarnings are signs that rules in force do not do what was meant, such
 	// as an attribute that no device has. [Controller.Rules] has the details.
 	FilterWarnings []string
+	// ScanErr is what the driver has last told [Controller.ReportScan].
+	ScanErr error
+	// RegistrationErr is why the kubelet does not have a kubelet plugin. It is nil for any other controller.
+	RegistrationErr error
 	// StandBy is set while another instance of a kubelet plugin publishes in
 	// place of this one, whose valid pools then count as published.
 	StandBy bool
 	// Pools has the submitted pools, and removed ones until they are gone.
 	Pools map[string]PoolStatus
+	// Left names, by pool, the last 50 devices that were published and that the
+	// driver's submissions have since lost. One that returns is taken out.
+	Left map[string][]string
 }
 
 // PoolStatus is a snapshot of one pool.
@@ -56,8 +65,25 @@ type PoolStatus struct {
 	// DevicesPublished counts those that a scheduler sees and that are not
 	// withheld: none, if the pool is incomplete.
 	DevicesPublished int
+	// DevicesOffered counts the published devices that are neither tainted nor
+	// kept. A claim may have them all the same.
+	DevicesOffered int
+	// Tainted lists the published devices that have a NoSchedule or NoExecute taint
+	// in their slice. A DeviceTaintRule does not show there.
+	Tainted []TaintedDevice
+	// Kept names the others that a kubelet plugin publishes only because a claim has them.
+	Kept []string
 	// Omitted lists the submitted devices that are withheld.
 	Omitted []Omission
+}
+
+// TaintedDevice is a device that a taint keeps off offer.
+type TaintedDevice struct {
+	Device string
+	// Taint is its strictest.
+	Taint resourceapi.DeviceTaint
+	// Source tells people where that comes from, such as "the health source xid".
+	Source string
 }
 
 // Omission is a device that is withheld.
@@ -80,12 +106,21 @@ func (c *Controller) Status() Status {
 	core := c.core().Status()
 	result := Status{
 		Err: core.Err(), FilterErr: core.Filter, FilterWarnings: c.core().RuleReport().Warnings(), StandBy: core.StandBy,
-		Pools: make(map[string]PoolStatus, len(core.Pools)),
+		ScanErr: core.Scan, RegistrationErr: core.Unregistered, Pools: make(map[string]PoolStatus, len(core.Pools)),
+	}
+	if len(core.Left) > 0 {
+		result.Left = map[string][]string{}
+	}
+	for _, id := range core.Left {
+		result.Left[id.Pool] = append(result.Left[id.Pool], id.Device)
 	}
 	for name, pool := range core.Pools {
 		s := PoolStatus{
 			State: State(pool.State.String()), Since: pool.Since, Err: pool.Err, Generation: pool.Generation,
-			DevicesWanted: pool.Devices, DevicesPublished: pool.Published,
+			DevicesWanted: pool.Devices, DevicesPublished: pool.Published, DevicesOffered: pool.Offered, Kept: pool.Kept,
+		}
+		for _, tainted := range pool.Tainted {
+			s.Tainted = append(s.Tainted, TaintedDevice(tainted))
 		}
 		for _, omission := range pool.Withheld {
 			s.Omitted = append(s.Omitted, Omission(omission))
@@ -97,7 +132,8 @@ func (c *Controller) Status() Status {
 
 // Ready is a readiness check, with the signature of controller-runtime's
 // healthz.Checker. It returns nil if the controller watches the server, has been
-// given something to publish, and has every pool in [StatePublished].
+// given something to publish, and has every pool in [StatePublished], unless the
+// driver has reported that its scan fails.
 //
 // Under leader election, treat [ErrNotStarted] as ready: a rolling update would
 // otherwise wait for a replica that cannot lead until the update is over.

@@ -40,6 +40,11 @@ func (c *Controller) RemovePoolsExcept(names ...string) {
 	c.core().RemovePoolsExcept(names...)
 }
 
+// ReportScan tells why the driver cannot look for its devices, or with nil that it
+// can again. The slices stay as they are. Readiness fails meanwhile, and the status,
+// metrics, Events and the Node condition tell administrators. Repeating a report costs nothing.
+func (c *Controller) ReportScan(err error) { c.core().ReportScan(err) }
+
 // Withdraw removes all of this controller's slices, and waits until they are
 // gone. Later submissions publish again.
 //

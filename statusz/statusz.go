@@ -1,5 +1,5 @@
 // Package statusz serves the status of a controller over HTTP: its pools, each
-// device that is withheld and why, and the rules in force with what they match.
+// device that is off offer and why, and the rules in force with what they match.
 //
 // The page names devices and rules, and asks for no credentials. Serve it where
 // you would serve metrics.
@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	resourceapi "k8s.io/api/resource/v1"
 
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
@@ -41,12 +43,15 @@ func Handler(controller *resourceslice.Controller) http.Handler {
 
 // page is the JSON form. Fields may be added, but none is renamed or removed.
 type page struct {
-	Error      string   `json:"error,omitempty"`
-	RulesError string   `json:"rulesError,omitempty"`
-	Warnings   []string `json:"warnings,omitempty"`
-	StandBy    bool     `json:"standBy,omitempty"`
-	Pools      []pool   `json:"pools"`
-	Rules      []rule   `json:"rules"`
+	Error             string              `json:"error,omitempty"`
+	RulesError        string              `json:"rulesError,omitempty"`
+	ScanError         string              `json:"scanError,omitempty"`
+	RegistrationError string              `json:"registrationError,omitempty"`
+	Warnings          []string            `json:"warnings,omitempty"`
+	StandBy           bool                `json:"standBy,omitempty"`
+	Pools             []pool              `json:"pools"`
+	Left              map[string][]string `json:"left,omitempty"`
+	Rules             []rule              `json:"rules"`
 }
 
 type pool struct {
@@ -57,7 +62,16 @@ type pool struct {
 	Generation       int64               `json:"generation"`
 	DevicesWanted    int                 `json:"devicesWanted"`
 	DevicesPublished int                 `json:"devicesPublished"`
+	DevicesOffered   int                 `json:"devicesOffered"`
+	Tainted          []tainted           `json:"tainted,omitempty"`
+	Kept             []string            `json:"kept,omitempty"`
 	Withheld         []withheld          `json:"heldBack,omitempty"`
+}
+
+type tainted struct {
+	Device string                  `json:"device"`
+	Taint  resourceapi.DeviceTaint `json:"taint"`
+	Source string                  `json:"source"`
 }
 
 type withheld struct {
@@ -73,12 +87,19 @@ type rule struct {
 }
 
 func newPage(status resourceslice.Status, sources []resourceslice.RuleSource) page {
-	p := page{Error: message(status.Err), RulesError: message(status.FilterErr), Warnings: status.FilterWarnings, StandBy: status.StandBy, Pools: []pool{}, Rules: []rule{}}
+	p := page{
+		Error: message(status.Err), RulesError: message(status.FilterErr), ScanError: message(status.ScanErr), RegistrationError: message(status.RegistrationErr),
+		Warnings: status.FilterWarnings, StandBy: status.StandBy, Pools: []pool{}, Left: status.Left, Rules: []rule{},
+	}
 	for _, name := range slices.Sorted(maps.Keys(status.Pools)) {
 		s := status.Pools[name]
 		entry := pool{
 			Name: name, State: s.State, Since: s.Since.UTC().Truncate(time.Second), Error: message(s.Err),
 			Generation: s.Generation, DevicesWanted: s.DevicesWanted, DevicesPublished: s.DevicesPublished,
+			DevicesOffered: s.DevicesOffered, Kept: s.Kept,
+		}
+		for _, device := range s.Tainted {
+			entry.Tainted = append(entry.Tainted, tainted(device))
 		}
 		for _, omission := range s.Omitted {
 			entry.Withheld = append(entry.Withheld, withheld(omission))
@@ -111,6 +132,10 @@ func (p page) text() string {
 		out.WriteString("Standing by: another instance publishes, and its page has the details\n")
 	}
 	note("Error", p.Error)
+	note("Error", p.ScanError)
+	if !strings.Contains(p.Error, p.RegistrationError) {
+		note("Error", p.RegistrationError)
+	}
 	note("The newest rules may not be in force", p.RulesError)
 	for _, warning := range p.Warnings {
 		note("Warning", warning)
@@ -119,11 +144,24 @@ func (p page) text() string {
 		out.WriteString("No pools\n")
 	}
 	for _, pool := range p.Pools {
-		fmt.Fprintf(&out, "Pool %s: %s, %d of %d devices\n", pool.Name, pool.State, pool.DevicesPublished, pool.DevicesWanted)
+		fmt.Fprintf(&out, "Pool %s: %s, %d of %d devices", pool.Name, pool.State, pool.DevicesPublished, pool.DevicesWanted)
+		if pool.DevicesOffered < pool.DevicesPublished {
+			fmt.Fprintf(&out, ", %d on offer", pool.DevicesOffered)
+		}
+		out.WriteString("\n")
 		note("  Error", pool.Error)
 		for _, device := range pool.Withheld {
 			note("  "+device.Device, device.Reason)
 		}
+		for _, device := range pool.Tainted {
+			note("  "+device.Device, fmt.Sprintf("tainted %s by %s", device.Taint, device.Source))
+		}
+		for _, device := range pool.Kept {
+			note("  "+device, "missing from the driver's scan, and kept for a claim")
+		}
+	}
+	for _, pool := range slices.Sorted(maps.Keys(p.Left)) {
+		note("No longer found in "+pool, strings.Join(p.Left[pool], ", "))
 	}
 	for _, rule := range p.Rules {
 		fmt.Fprintf(&out, "Rule %s: %s, from %s\n", rule.Name, rule.Action, rule.Source)

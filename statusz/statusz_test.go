@@ -1,6 +1,7 @@
 package statusz_test
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -50,7 +51,7 @@ Rule typo: Withhold, from the driver's defaults
 			assert.Equal(t, "application/json", response.Header().Get("Content-Type"))
 			assert.JSONEq(t, `{
 				"warnings": ["the driver's defaults: rule \"typo\": numa is an int, compared with a string"],
-				"pools": [{"name": "p", "state": "Published", "since": "2000-01-01T00:00:00Z", "generation": 1, "devicesWanted": 2, "devicesPublished": 1,
+				"pools": [{"name": "p", "state": "Published", "since": "2000-01-01T00:00:00Z", "generation": 1, "devicesWanted": 2, "devicesPublished": 1, "devicesOffered": 1,
 					"heldBack": [{"device": "s0-1", "reason": "withheld by rule \"spare\" from the driver's defaults"}]}],
 				"rules": [
 					{"name": "spare", "source": "the driver's defaults", "action": "Withhold", "matches": {"p": ["s0-1"]}},
@@ -67,4 +68,23 @@ func TestThePageTellsOfErrors(t *testing.T) {
 
 	require.Error(t, c.UpdatePool("p", fixture.Pool(1, 1)))
 	assert.Contains(t, get(c, "/", "").Body.String(), "Pool p: Failed, 0 of 1 devices\n  Error: pool \"p\" is invalid")
+}
+
+func TestThePageTellsOfSickAndLostHardware(t *testing.T) {
+	c, err := resourceslice.StartController(t.Context(), resourceslice.Options{
+		DriverName: "d.example", KubeClient: fake.NewSimpleClientset(), Resources: fixture.Only("p", fixture.SharedPool(1, 3)),
+	})
+	require.NoError(t, err)
+	defer c.Stop()
+	require.NoError(t, c.Wait(t.Context()))
+	require.NoError(t, c.UpdatePool("p", fixture.SharedPool(1, 2)))
+	require.NoError(t, c.SetDeviceTaint("p", "s0-1", resourceapi.DeviceTaint{Key: "xid", Value: "48", Effect: resourceapi.DeviceTaintEffectNoExecute}))
+	require.NoError(t, c.Wait(t.Context()))
+	c.ReportScan(errors.New("no NVML"))
+
+	assert.Equal(t, `Error: the driver cannot scan its devices: no NVML
+Pool p: Published, 2 of 2 devices, 1 on offer
+  s0-1: tainted xid=48:NoExecute by the driver's SetDeviceTaint
+No longer found in p: s0-2
+`, get(c, "/", "").Body.String())
 }

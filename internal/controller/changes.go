@@ -2,11 +2,15 @@ package controller
 
 import (
 	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
 	"github.com/slicekeeper/slicekeeper/internal/controller/moves"
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/input"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 )
@@ -28,6 +32,8 @@ func (c *Controller) commitLocked(changes []desired.Change, returned bool, spare
 		if c.queue != nil && (change.Before != change.After || change.After == nil) {
 			move, badNews := c.compareLocked(change)
 			moved, s.BadNews = append(moved, move), s.BadNews || badNews
+			published := sync.OnceValue(func() sets.Set[string] { return body.Names(c.storedBodies(change.Pool)) })
+			c.left = c.left.after(change.Pool, move.Left, move.Arrived, published)
 			s.Unscreened = change.Before != nil && c.book != nil
 		}
 		c.board.Revised(change.Pool, s)

@@ -51,6 +51,7 @@ type Controller struct {
 	mu          sync.Mutex
 	desired     *desired.Store
 	moves       *moves.Ledger
+	left        departures
 	reconcilers map[string]*reconcile.Reconciler
 	// cancel is set by Start, and queue once the view is filled.
 	cancel context.CancelFunc

@@ -42,7 +42,7 @@ func (c *Controller) onChange(change cache.Change) {
 }
 
 func (c *Controller) onHealth(err error) {
-	c.board.Update(func(conditions *status.Conditions) { conditions.Watch = err })
+	c.updateConditions(func(conditions *status.Conditions) { conditions.Watch = err })
 	c.board.Report("Watching ResourceSlices failed", status.RequestProblem(err))
 }
 

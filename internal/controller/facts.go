@@ -46,6 +46,12 @@ func (c *Controller) SetRole(role desired.Role) {
 	c.board.Report("The devices are taken off offer", status.ProblemOf(role.Withdrawn))
 }
 
+// SetUnregistered says why the kubelet does not have the plugin, or that it does.
+// This only informs; what follows from it is part of the role.
+func (c *Controller) SetUnregistered(err error) {
+	c.updateConditions(func(conditions *status.Conditions) { conditions.Unregistered = err })
+}
+
 // SetHealthTaints replaces the health taints of all pools. For a pool that has
 // not been submitted yet, they apply to the stored slices.
 func (c *Controller) SetHealthTaints(pools map[string]filtering.Health) {

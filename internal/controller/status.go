@@ -3,8 +3,11 @@ package controller
 import (
 	"context"
 
+	resourceapi "k8s.io/api/resource/v1"
+
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/kept"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 	"github.com/slicekeeper/slicekeeper/internal/pool/target"
 )
@@ -15,60 +18,91 @@ type Status struct {
 	// StandBy is set while another instance makes the writes.
 	StandBy bool
 	Pools   map[string]PoolStatus
+	// Left is resourceslice.Status.Left, the latest first.
+	Left []DeviceID
 }
 
 // PoolStatus is what the passes over a pool have found, and what the scheduler sees of it.
 type PoolStatus struct {
 	status.Pool
 	Generation int64
-	// Published counts the devices of a complete pool that are not withheld, and
-	// Offered those of them without a blocking taint.
+	// Published counts the devices of a complete pool that are not withheld. Each of
+	// them is either on offer, tainted or kept.
 	Published, Offered int
+	Tainted            []TaintedDevice
+	Kept               []string
+}
+
+// TaintedDevice is resourceslice.TaintedDevice.
+type TaintedDevice struct {
+	Device string
+	Taint  resourceapi.DeviceTaint
+	Source string
 }
 
 // Status returns the current status, without a request.
 func (c *Controller) Status() Status {
 	c.mu.Lock()
 	conditions, pools := c.board.Snapshot()
-	standBy := c.desired.Role().StandBy
+	result := Status{Conditions: conditions, StandBy: c.desired.Role().StandBy, Left: c.left, Pools: make(map[string]PoolStatus, len(pools))}
 	c.mu.Unlock()
 
-	result := Status{Conditions: conditions, StandBy: standBy, Pools: make(map[string]PoolStatus, len(pools))}
 	for name, pool := range pools {
-		result.Pools[name] = poolStatus(pool, plan.Newest(c.ownSlices(name, !pool.Removed)))
+		result.Pools[name] = c.poolStatus(name, pool)
 	}
 	return result
 }
 
-func poolStatus(pool status.Pool, newest []*plan.Slice) PoolStatus {
-	s := PoolStatus{Pool: pool}
+func (c *Controller) poolStatus(name string, pool status.Pool) PoolStatus {
+	s, newest := PoolStatus{Pool: pool}, plan.Newest(c.ownSlices(name, !pool.Removed))
 	if len(newest) > 0 {
 		s.Generation = newest[0].Generation
 	}
 	if !plan.Complete(newest) {
 		return s
 	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	in, keptTaint := c.desired.Input(name), kept.Taint(c.Driver())
 	for device := range body.AllDevices(plan.Bodies(newest)) {
-		if !target.IsWithheld(device) {
-			s.Published++
+		if target.IsWithheld(device) {
+			continue
 		}
-		if !device.Blocked() {
+		s.Published++
+		taint := strictest(device.Taints(), keptTaint)
+		switch {
+		case body.Blocks(taint):
+			s.Tainted = append(s.Tainted, TaintedDevice{device.Name, *taint.DeepCopy(), c.desired.SourceOf(name, device, taint)})
+		case device.Blocked() || in != nil && in.Kept.Has(device.Name):
+			s.Kept = append(s.Kept, device.Name)
+		default:
 			s.Offered++
 		}
 	}
 	return s
 }
 
+// strictest returns the first of the strictest taints but one, if any of them blocks.
+func strictest(taints []resourceapi.DeviceTaint, but resourceapi.DeviceTaint) (found resourceapi.DeviceTaint) {
+	for _, taint := range taints {
+		if body.Stricter(taint, found) && !body.SameTaint(taint, but) {
+			found = taint
+		}
+	}
+	return found
+}
+
 // Ready returns nil if the controller watches the server, has been given something to publish, and has published it.
 func (c *Controller) Ready() error { return c.board.Ready() }
 
-// Serving is Ready, but degraded pools pass while some device is on offer.
+// Serving is Ready, but degraded pools pass while some device is usable.
 func (c *Controller) Serving() error {
 	err := c.Ready()
 	if err == nil {
 		return nil
 	}
-	if s := c.Status(); s.Err() == nil && s.Stored() && s.Offered() > 0 {
+	if s := c.Status(); s.Err() == nil && s.Scan == nil && s.Stored() && s.HasUsable() {
 		return nil
 	}
 	return err
@@ -87,12 +121,14 @@ func (s Status) Has(state status.State) bool {
 	return false
 }
 
-// Offered counts the devices on offer in all pools.
-func (s Status) Offered() (count int) {
+// HasUsable reports whether some device is on offer, or is kept for the pod that uses it.
+func (s Status) HasUsable() bool {
 	for _, pool := range s.Pools {
-		count += pool.Offered
+		if pool.Offered+len(pool.Kept) > 0 {
+			return true
+		}
 	}
-	return count
+	return false
 }
 
 // Wait blocks until all that was submitted so far is stored or refused.

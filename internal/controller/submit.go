@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -39,6 +40,23 @@ func (c *Controller) RemovePoolsExcept(names ...string) {
 	c.commitWithLeftoversLocked(c.desired.StateWholeSet(sets.New(names...)), false)
 	c.board.Update(markSubmitted)
 	c.setSetErr(nil, false)
+}
+
+// ReportScan records why the driver cannot look for its devices, or that it can.
+func (c *Controller) ReportScan(err error) {
+	if err != nil {
+		err = fmt.Errorf("the driver cannot scan its devices: %w", err)
+	}
+	c.updateConditions(func(conditions *status.Conditions) { conditions.Scan = err })
+}
+
+// updateConditions also tells the hooks, since no pass need follow.
+func (c *Controller) updateConditions(change func(*status.Conditions)) {
+	before := c.board.Conditions()
+	c.board.Update(change)
+	if fmt.Sprint(before) != fmt.Sprint(c.board.Conditions()) {
+		c.config.Hooks.Changed()
+	}
 }
 
 // Withdraw removes all slices, and waits until they are gone. It also works after Stop.

@@ -97,6 +97,7 @@ func New(core *controller.Controller, config Config) *Node {
 			Known: func() health.Known { return health.Known{Submitted: core.Submitted(), Claimed: core.Kept()} },
 		})
 	}
+	core.SetUnregistered(registration.ErrNotRegistered)
 	core.Supervise(n.beforeSubmission, n.changed)
 	return n
 }

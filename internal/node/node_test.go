@@ -291,3 +291,28 @@ func TestOnlyACallThatBlocksAllOthersFailsLiveness(t *testing.T) {
 	calls.Begin(at(210))(true)
 	assert.NoError(t, calls.Blocked(at(1000)), "the Helper does not serialize, as a later call has passed")
 }
+
+func TestTheStatusTellsWhyEachDeviceIsOffOffer(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.missing()
+		p.scan("b c d! gone")
+		w.after(time.Second)
+		p.scan("b c d!")
+		p.report(health.Fatal, "c")
+		w.after(time.Second)
+
+		status := p.Status()
+		pool := status.Pools["p"]
+		assert.Equal(t, []int{4, 4, 1}, []int{pool.DevicesWanted, pool.DevicesPublished, pool.DevicesOffered})
+		assert.Equal(t, []string{"a"}, pool.Kept)
+		require.Len(t, pool.Tainted, 2)
+		assert.Equal(t, "health.d.example/ecc:NoExecute", pool.Tainted[0].Taint.String())
+		assert.Equal(t, []string{"the health source ecc", "the driver's submission"}, []string{pool.Tainted[0].Source, pool.Tainted[1].Source})
+		assert.Equal(t, map[string][]string{"p": {"gone"}}, status.Left)
+
+		assert.ErrorIs(t, status.RegistrationErr, registration.ErrNotRegistered)
+		p.register(true)
+		w.after(0)
+		assert.NoError(t, p.Status().RegistrationErr)
+	})
+}

@@ -61,6 +61,7 @@ func (n *Node) register(ctx context.Context) {
 	withdrawn := false
 	n.registering.Run(ctx, func() {
 		verdict := n.Registration.Check(ctx, time.Now())
+		n.core.SetUnregistered(verdict.Unregistered())
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.verdict = verdict
@@ -115,7 +116,7 @@ func (n *Node) showing() election.Showing {
 	verdict, s := n.currentStanding().verdict, n.core.Status()
 	creates, updates, deletes := n.core.Writes()
 	// A pool that has lost every device is no better than one that is refused.
-	failed := s.Has(status.Failed) || s.Has(status.Degraded) && s.Offered() == 0
+	failed := s.Has(status.Failed) || s.Has(status.Degraded) && !s.HasUsable()
 	return election.Showing{
 		Equipped: n.submitting.Load() && s.Health() == nil && s.NoRules == nil && !verdict.Withdraw && !verdict.Waiting && !verdict.Covered,
 		Writing:  !s.StandBy, Failed: failed, Stuck: failed || !s.Stored(), Writes: creates + updates + deletes,

@@ -13,6 +13,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/cel"
 
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/rules/rulebook"
 )
 
 // outcome is what one rule made of one device.
@@ -69,7 +70,7 @@ func (s *Survey) Apply(ctx context.Context, at Place, device *resourceapi.Device
 	for i, b := range []byte(r.kind.Value().outcomes) {
 		rule, result := &s.rules[i], outcome(b)
 		if result == failed && failure == nil && reason == "" {
-			failure = fmt.Errorf("rule %q from %s failed: %w", rule.Name, rule.Source, r.errs[i])
+			failure = &rulebook.Failure{Rule: rule.Name, Source: rule.Source, Err: r.errs[i]}
 		}
 		switch {
 		case result == matched && rule.Action == Withhold:

@@ -77,3 +77,20 @@ func (e *entry) setTaints(device string, edits map[string]*resourceapi.DeviceTai
 		delete(e.Taints, device)
 	}
 }
+
+// SourceOf says who has put a taint on a stored device.
+func (s *Store) SourceOf(pool string, device body.Device, taint resourceapi.DeviceTaint) string {
+	submitted := s.Input(pool).Device(device.Name)
+	switch health := s.health[pool]; {
+	case body.HasTaint(health.Of(device), taint):
+		return "the health source " + health.Sources[taint.Key]
+	case s.Has(pool) && s.pools[pool].Taints[device.Name][taint.Key] != nil:
+		return "the driver's SetDeviceTaint"
+	case submitted != nil && body.HasTaint(submitted.Taints(), taint):
+		return "the driver's submission"
+	case s.rules != nil:
+		return "a filter rule, or an earlier submission"
+	default:
+		return "an earlier submission"
+	}
+}

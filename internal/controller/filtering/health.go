@@ -14,6 +14,8 @@ import (
 type Health struct {
 	// Devices goes by device name, and CounterSets by a set that a device consumes from.
 	Devices, CounterSets map[string][]resourceapi.DeviceTaint
+	// Sources names the source of the reports, by taint key.
+	Sources map[string]string
 }
 
 // Empty reports whether there is no taint.
@@ -44,8 +46,8 @@ func sameTaints(a, b []resourceapi.DeviceTaint) bool {
 	return slices.EqualFunc(a, b, func(a, b resourceapi.DeviceTaint) bool { return body.SameTaint(a, b) && a.TimeAdded.Equal(b.TimeAdded) })
 }
 
-// of returns the taints that concern a device.
-func (h Health) of(device body.Device) []resourceapi.DeviceTaint {
+// Of returns the taints that concern a device.
+func (h Health) Of(device body.Device) []resourceapi.DeviceTaint {
 	taints := h.Devices[device.Name]
 	for _, set := range device.CounterSets() {
 		taints = append(slices.Clip(taints), h.CounterSets[set]...)
@@ -55,7 +57,7 @@ func (h Health) of(device body.Device) []resourceapi.DeviceTaint {
 
 // apply gives a device one taint for each key: the strictest, also if that is its own.
 func (h Health) apply(device body.Device) body.Device {
-	reported := h.of(device)
+	reported := h.Of(device)
 	if len(reported) == 0 {
 		return device
 	}

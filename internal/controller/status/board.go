@@ -264,7 +264,7 @@ func (b *Board) Ready() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	c := b.conditions
-	errs := []error{c.Err()}
+	errs := []error{c.Err(), c.Scan}
 	if !c.Submitted {
 		errs = append(errs, errNotSubmitted)
 	}

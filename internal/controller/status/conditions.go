@@ -24,6 +24,10 @@ type Conditions struct {
 	Filter, NoRules error
 	// Withdrawn is why no device may be on offer.
 	Withdrawn error
+	// Scan is why the driver cannot look for its devices.
+	Scan error
+	// Unregistered is why the kubelet does not have the plugin, if this is one.
+	Unregistered error
 }
 
 // Health returns why the controller does not see the slices, or nil.

@@ -23,6 +23,16 @@ const (
 	RulesApplied  = "RulesApplied"
 )
 
+// The reasons of Events on an owner that are about the devices of all its pools.
+const (
+	DevicesLeft      = "DevicesLeft"
+	DevicesOffOffer  = "DevicesOffOffer"
+	DevicesOnOffer   = "DevicesOnOffer"
+	NoDevicesOnOffer = "NoDevicesOnOffer"
+	ScanFailed       = "ScanFailed"
+	ScanRecovered    = "ScanRecovered"
+)
+
 // The reasons of Events on a ConfigMap. RulesSuspect for a driver's defaults is on the owner.
 const (
 	RulesAccepted = "RulesAccepted"

@@ -78,9 +78,11 @@ func (d damper) taints(ledger Ledger) map[string]filtering.Health {
 		}
 		pool, found := pools[entry.Pool]
 		if !found {
-			pool = filtering.Health{Devices: map[string][]resourceapi.DeviceTaint{}, CounterSets: map[string][]resourceapi.DeviceTaint{}}
+			pool.Devices, pool.CounterSets = map[string][]resourceapi.DeviceTaint{}, map[string][]resourceapi.DeviceTaint{}
+			pool.Sources = map[string]string{}
 			pools[entry.Pool] = pool
 		}
+		pool.Sources[taint.Key] = entry.Source
 		if entry.Device != "" {
 			pool.Devices[entry.Device] = append(pool.Devices[entry.Device], taint)
 		} else {

@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -118,6 +119,14 @@ type Verdict struct {
 	// Covered says that another instance serves the kubelet, so that the slices
 	// are not this one's to withdraw.
 	Covered bool
+}
+
+// Unregistered is Problem, but is nil only while the kubelet has the plugin.
+func (v Verdict) Unregistered() error {
+	if v.Registered {
+		return nil
+	}
+	return cmp.Or(v.Problem, ErrNotRegistered)
 }
 
 func (h history) verdict(now time.Time) Verdict {
