@@ -6,6 +6,7 @@ resources:
   - rbac.yaml
   - events.yaml
   - policy.yaml
+  - condition.yaml
   - deviceclasses.yaml
   - node.yaml
   - central.yaml
