@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	resourceapi "k8s.io/api/resource/v1"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes/fake"

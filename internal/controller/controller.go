@@ -37,7 +37,8 @@ type Controller struct {
 	env     *reconcile.Env
 	// book is nil without a filter.
 	book *rulebook.Book
-	// beforeSubmission is set by Supervise.
+	// These are set by Supervise.
+	supervised       bool
 	beforeSubmission func()
 
 	creates, updates, deletes atomic.Int64
@@ -45,6 +46,8 @@ type Controller struct {
 	// listed is closed when the view is filled, idle when no request can follow,
 	// and done when Start has returned.
 	listed, idle, done chan struct{}
+	// filterLoaded is closed once the filter has spoken, or if there is none.
+	filterLoaded chan struct{}
 
 	// mu puts all changes to what is wanted into one order, and guards the rest.
 	// It is never held during a request or a callback.
@@ -77,7 +80,7 @@ func New(config Config) *Controller {
 	}
 	c := &Controller{
 		config: config, view: cache.New(config.Scope), board: status.New(conditions), book: book, beforeSubmission: func() {},
-		listed: make(chan struct{}), idle: make(chan struct{}), done: make(chan struct{}),
+		listed: make(chan struct{}), idle: make(chan struct{}), done: make(chan struct{}), filterLoaded: make(chan struct{}),
 		desired: desired.New(config.Rules, conditions.NoRules), moves: moves.New(), reconcilers: map[string]*reconcile.Reconciler{},
 	}
 
@@ -128,19 +131,20 @@ func (c *Controller) Start(ctx context.Context) error {
 
 	var callbacks, work sync.WaitGroup
 	defer callbacks.Wait()
-	filterLoaded := make(chan struct{})
 	callbacks.Go(func() { c.board.Deliver(ctx, c.config.ErrorHandler) })
-	callbacks.Go(func() { c.runFilter(ctx, sync.OnceFunc(func() { close(filterLoaded) })) })
+	callbacks.Go(func() { c.runFilter(ctx, sync.OnceFunc(func() { close(c.filterLoaded) })) })
 	work.Go(func() {
 		if chans.Await(ctx, c.listed) && chans.Await(ctx, time.After(c.config.SyncDelay)) {
 			c.endGrace()
 		}
 	})
 	work.Go(func() {
-		if chans.Await(ctx, c.listed) && chans.Await(ctx, filterLoaded) {
+		// A plugin's bad news does not wait for the filter.
+		if chans.Await(ctx, c.listed) && (c.supervised || chans.Await(ctx, c.filterLoaded)) {
 			c.queue.Run(ctx, func(pool string, turn workqueue.Turn) { c.reconcile(ctx, pool, turn) })
 		}
 	})
+	c.watcher.Persistent = c.supervised
 	err := c.watcher.Run(ctx)
 
 	cancel()

@@ -27,7 +27,7 @@ func (c *Controller) Supervise(beforeSubmission, changed func()) {
 		changed()
 		hook()
 	}
-	c.watcher.Persistent, c.beforeSubmission = true, beforeSubmission
+	c.supervised, c.beforeSubmission = true, beforeSubmission
 	c.SetRole(desired.Role{StandBy: true})
 }
 

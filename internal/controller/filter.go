@@ -30,7 +30,6 @@ func (c *Controller) runFilter(ctx context.Context, loaded func()) {
 	defer wg.Wait()
 	wg.Go(func() { c.book.LogWarnings(ctx, c.RuleReport) })
 	c.config.Filter(rulebook.NewContext(ctx, c.book), func(rules *filtering.Rules, err error) {
-		defer loaded()
 		defer c.config.Hooks.Changed()
 		noRules := cmp.Or(err, errNoRules)
 		if rules != nil {
@@ -38,6 +37,7 @@ func (c *Controller) runFilter(ctx context.Context, loaded func()) {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		loaded() // Under the lock, so that no turn sees one without the other.
 		c.book.Adopt()
 		c.commitLocked(c.desired.SetRules(rules, noRules), false)
 		c.board.Update(func(conditions *status.Conditions) { conditions.Filter, conditions.NoRules = err, noRules })

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/slicekeeper/slicekeeper/internal/async/chans"
 	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 	"github.com/slicekeeper/slicekeeper/internal/controller/reconcile"
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
@@ -25,7 +26,6 @@ func (c *Controller) reconcile(ctx context.Context, name string, granted workque
 		ctx = rulebook.WithHold(ctx)
 	}
 	turn.NoRules = cmp.Or(turn.Role.Waiting, turn.NoRules)
-	turn.Tentative = turn.Unsubmitted || turn.Role.Waiting != nil
 	logger := klog.LoggerWithValues(klog.FromContext(ctx), "pool", name)
 	result := reconciler.Run(klog.NewContext(ctx, logger), turn)
 	if ctx.Err() != nil {
@@ -89,7 +89,11 @@ func (c *Controller) takeTurn(name string) (*reconcile.Reconciler, reconcile.Tur
 		pool.NoRules = cmp.Or(pool.NoRules, c.book.Holds(name))
 	}
 	needs := c.board.Needs(name)
-	return c.reconcilers[name], reconcile.Turn{Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: needs.BadNews, Unscreened: needs.Unscreened}
+	awaitsFilter := c.config.Filter != nil && !chans.Closed(c.filterLoaded) && pool.Role.Withdrawn == nil
+	return c.reconcilers[name], reconcile.Turn{
+		Pool: pool, Arrivals: c.moves.Waiting(name), Urgent: needs.BadNews, Unscreened: needs.Unscreened,
+		Tentative: pool.Unsubmitted || pool.Role.Waiting != nil || awaitsFilter,
+	}
 }
 
 func (c *Controller) endTurn(name string, result reconcile.Result, problems []status.Problem) (before, after status.State) {

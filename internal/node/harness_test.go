@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -25,6 +26,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/node"
 	"github.com/slicekeeper/slicekeeper/internal/node/disk"
 	"github.com/slicekeeper/slicekeeper/internal/node/health"
+	"github.com/slicekeeper/slicekeeper/internal/node/registration"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/owner"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
@@ -37,6 +39,9 @@ type world struct {
 	dir    *slowDisk
 	// failures answer the requests of a verb and a resource, such as "get resourceclaims".
 	failures sync.Map
+	// running has the names of the pods that do.
+	running sync.Map
+	filter  resourceslice.Filter
 }
 
 // slowDisk hangs in every call while it is stalled.
@@ -78,6 +83,7 @@ func scenario(t *testing.T, run func(*world)) {
 type pod struct {
 	*resourceslice.Controller
 	*world
+	name   string
 	node   *node.Node
 	driver kubeletplugin.DRAPlugin
 }
@@ -94,19 +100,47 @@ func (driver) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.
 
 func (w *world) start(name string, config node.Config) *pod {
 	c, err := resourceslice.New(resourceslice.Options{
-		DriverName: "d.example", KubeClient: w.client, Owner: owner.Node("n"), ErrorHandler: func(context.Context, error, string) {},
+		DriverName: "d.example", KubeClient: w.client, Owner: owner.Node("n"), Filter: w.filter, ErrorHandler: func(context.Context, error, string) {},
 	})
 	require.NoError(w, err)
 	config.DriverName, config.NodeName, config.Client, config.BootID = "d.example", "n", w.client, "boot"
 	n := node.New((*controller.Controller)(c), config)
 	go func() { _ = c.Start(w.Context()) }()
-	n.Start(w.Context(), node.Place{Pod: name, Overlaps: true, Dir: w.dir})
+	w.running.Store(name, true)
+	n.Start(w.Context(), node.Place{Pod: name, Overlaps: true, Dir: w.dir, Pods: neighbours{w, name}})
 	w.Cleanup(n.Stop)
-	return &pod{Controller: c, world: w, node: n, driver: n.Follow(driver{})}
+	return &pod{Controller: c, world: w, name: name, node: n, driver: n.Follow(driver{})}
 }
 
-func (p *pod) scan(words string) {
-	_ = p.UpdateInventory("p", resourceslice.Inventory{Devices: fixture.Sketch(words).Devices}) // Some are meant to be invalid.
+func (p *pod) stop() {
+	p.node.Stop()
+	p.running.Delete(p.name)
+}
+
+// neighbours is what one pod sees of the others. It keeps no notes.
+type neighbours struct {
+	*world
+	self string
+}
+
+func (neighbours) Note() (string, bool)   { return "", false }
+func (neighbours) LeaveNote(string) error { return nil }
+func (neighbours) RemoveNotes() error     { return nil }
+
+func (n neighbours) Siblings() (siblings []registration.Sibling) {
+	for name := range n.running.Range {
+		if name != n.self {
+			siblings = append(siblings, registration.Sibling{Name: fmt.Sprint(name)})
+		}
+	}
+	return siblings
+}
+
+func (p *pod) scan(words string) { p.scanPool("p", words) }
+
+func (p *pod) scanPool(name, words string) {
+	spec := fixture.Sketch(words)
+	_ = p.UpdateInventory(name, resourceslice.Inventory{Devices: spec.Devices, SharedCounters: spec.SharedCounters}) // Some are meant to be invalid.
 }
 
 func (p *pod) register(accepted bool) {

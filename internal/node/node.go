@@ -70,9 +70,9 @@ type Node struct {
 	Registration *registration.Monitor
 	overlaps     bool
 	cancel       context.CancelFunc
-	// registering and electing are where the role is worked out.
-	registering, electing *chore.Chore
-	running               sync.WaitGroup
+	// These run register, elect and tidy.
+	registering, electing, tidying *chore.Chore
+	running                        sync.WaitGroup
 	// submitting is set from the first submission on.
 	submitting atomic.Bool
 
@@ -84,7 +84,7 @@ type Node struct {
 
 // New puts a controller that has yet to be started under the node's supervision.
 func New(core *controller.Controller, config Config) *Node {
-	n := &Node{config: config, core: core, registering: chore.New(), electing: chore.New(), cancel: func() {}}
+	n := &Node{config: config, core: core, registering: chore.New(), electing: chore.New(), tidying: chore.New(), cancel: func() {}}
 	// Health needs the claims too: a pod's device may be one that a scan misses.
 	if config.KeepPreparedDevices || config.DeviceHealth {
 		n.claims = claims.NewTracker(claims.Config{
@@ -135,11 +135,10 @@ func (n *Node) Start(ctx context.Context, place Place) {
 		n.turn = election.Unable
 		n.running.Go(func() { n.elect(ctx, place) })
 		n.electing.Await(startPatience)
-	} else if n.Health != nil {
-		n.Health.SetNewerPod(false)
 	}
+	n.running.Go(func() { n.tidy(ctx, place.Pods) })
+	n.tidying.Await(startPatience)
 	n.running.Go(func() { n.register(ctx) })
-	n.running.Go(func() { n.keepNote(ctx) })
 	n.registering.Await(startPatience)
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/node"
 	"github.com/slicekeeper/slicekeeper/internal/node/health"
 	"github.com/slicekeeper/slicekeeper/internal/node/registration"
+	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
 var (
@@ -33,7 +34,7 @@ func (w *world) inherit(config node.Config) *pod {
 	earlier := w.start("earlier", node.Config{})
 	earlier.scan("a b")
 	require.Equal(w, "a b", w.after(time.Second))
-	earlier.node.Stop()
+	earlier.stop()
 	return w.start("later", config)
 }
 
@@ -156,24 +157,19 @@ func TestTheAuditForgetsOnlyAClaimThatIsKnownToHaveEnded(t *testing.T) {
 	}
 }
 
-func TestAMissingDeviceOutlastsUnprepareOnlyIfItsClaimMayPassOn(t *testing.T) {
-	for name, test := range map[string]struct {
-		before, after []types.UID
-		want          string
-	}{
-		"one pod":           {[]types.UID{"1"}, []types.UID{"1"}, "b"},
-		"nobody is left":    {[]types.UID{"1", "2"}, nil, "b"},
-		"another has come":  {[]types.UID{"1"}, []types.UID{"1", "2"}, "a! b"},
-		"only that is left": {[]types.UID{"1"}, []types.UID{"2"}, "a! b"},
-		"either is left":    {[]types.UID{"1", "2"}, []types.UID{"2"}, "a! b"},
-	} {
-		scenario(t, func(w *world) {
-			p := w.missing(test.before...)
-			w.claim("a", test.after...)
-			p.unprepare("a")
-			assert.Equal(t, test.want, w.after(time.Second), name)
-		})
-	}
+func TestAMissingDeviceOutlastsUnprepareWhileItsClaimCanPassOn(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.missing("first")
+		w.after(time.Hour)
+		p.unprepare("a")
+		assert.Equal(t, "a! b", w.after(time.Second))
+		require.NoError(t, p.prepare(w.claim("a", "second")))
+		assert.Equal(t, "a! b", w.after(time.Hour))
+
+		p.unprepare("a")
+		w.deleteClaim("a")
+		assert.Equal(t, "b", w.after(4*time.Second))
+	})
 }
 
 func TestClaimsWithoutUnprepareDoNotPileUp(t *testing.T) {
@@ -314,5 +310,75 @@ func TestTheStatusTellsWhyEachDeviceIsOffOffer(t *testing.T) {
 		p.register(true)
 		w.after(0)
 		assert.NoError(t, p.Status().RegistrationErr)
+	})
+}
+
+func TestARolloutErasesNoReportThatAPodStillNeeds(t *testing.T) {
+	declaring := func(source string) node.Config {
+		return node.Config{DeviceHealth: true, SingleWriter: true, HealthSources: health.Sources{{Name: source}}}
+	}
+	scenario(t, func(w *world) {
+		older := w.start("older", declaring("ecc"))
+		older.scan("a b")
+		older.report(health.Fatal, "a")
+		newer := w.start("newer", declaring("link"))
+		require.NoError(t, newer.node.Health.Report(health.Report{Pool: "p", Devices: []string{"b"}, Source: "link", State: health.Fatal}))
+		assert.Equal(t, "a! b!", w.after(time.Minute))
+
+		newer.stop()
+		assert.Equal(t, "a! b", w.after(time.Minute))
+		newer = w.start("newer", declaring("link"))
+		assert.Equal(t, "a! b!", w.after(time.Minute), "its container has only restarted")
+
+		newer.scan("a b")
+		older.stop()
+		assert.Equal(t, "a b!", w.after(time.Minute))
+		content, err := w.dir.Read("health.json")
+		require.NoError(t, err)
+		assert.NotContains(t, string(content), "ecc")
+	})
+}
+
+type silentFilter struct{}
+
+func (silentFilter) Run(ctx context.Context, _ func(resourceslice.FilterFunc, error)) { <-ctx.Done() }
+
+func TestBadNewsDoesNotWaitForTheFilter(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.inherit(node.Config{}).stop()
+		w.filter = silentFilter{}
+		p := w.start("filtered", everything)
+		p.report(health.Fatal, "a")
+		assert.Equal(t, "a! b", w.after(time.Second))
+		p.scan("a b c")
+		p.report(health.Fatal, "b")
+		assert.Equal(t, "a! b!", w.after(time.Second))
+		assert.Equal(t, resourceslice.StatePending, p.Status().Pools["p"].State)
+		p.register(false)
+		assert.Empty(t, w.after(time.Second))
+	})
+}
+
+func TestOnlyOnePodWritesIfBothHaveABadPool(t *testing.T) {
+	scenario(t, func(w *world) {
+		for _, name := range []string{"older", "newer"} {
+			p := w.start(name, everything)
+			p.scan(name)
+			p.scanPool("q", "not_valid")
+		}
+		assert.Equal(t, "newer", w.after(time.Minute))
+		w.client.ClearActions()
+		w.after(10 * time.Minute)
+		for _, action := range w.client.Actions() {
+			assert.Contains(t, []string{"get", "list", "watch"}, action.GetVerb())
+		}
+	})
+}
+
+func TestAPrepareThatCannotBeRememberedFails(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.missing()
+		p.stop()
+		assert.ErrorIs(t, p.prepare(w.claim("b")), resourceslice.ErrStopped)
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"k8s.io/klog/v2"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
-	"github.com/slicekeeper/slicekeeper/internal/async/chore"
 	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
 	"github.com/slicekeeper/slicekeeper/internal/node/election"
@@ -21,6 +20,8 @@ type standing struct {
 	// turn is the result of the last election, which was held at elected.
 	turn    election.Role
 	elected time.Time
+	// newerPods names those that have come after this one, whether or not they run.
+	newerPods []string
 }
 
 // currentTurn lets a pod write whose election hangs: two writers are better than none.
@@ -74,53 +75,73 @@ func (n *Node) register(ctx context.Context) {
 	})
 }
 
-// keepNote is apart from register, which must not wait for the disk.
-func (n *Node) keepNote(ctx context.Context) {
-	note := func() { n.Registration.Note(ctx, time.Now()) }
-	chore.New().Run(ctx, note)
-	note()
+// tidy sees to the files that depend on other pods. It is apart from register,
+// which must not wait for the disk.
+func (n *Node) tidy(ctx context.Context, pods registration.Pods) {
+	round := func() {
+		n.Registration.Note(ctx, time.Now())
+		if len(n.config.HealthSources) == 0 {
+			return
+		}
+		siblings, newer := pods.Siblings(), n.currentStanding().newerPods
+		n.Health.SetNewerPod(slices.ContainsFunc(siblings, func(s registration.Sibling) bool { return slices.Contains(newer, s.Name) }))
+		// A newer pod that does not run may only be restarting.
+		if len(siblings)+len(newer) == 0 {
+			n.Health.DropStrays()
+		}
+	}
+	n.tidying.Run(ctx, round)
+	n.Registration.Note(ctx, time.Now())
 }
 
 // elect takes part in the election until ctx ends.
 func (n *Node) elect(ctx context.Context, place Place) {
 	member := election.Join(place.Dir, place.Pod, n.core.Report)
 	n.running.Go(func() { member.Roster.Run(ctx, place.Dir) })
-	var fitness election.Fitness
+	var forAll, forSome election.Fitness
 	var lockErr error
-	var newerPod *bool
 	n.electing.Run(ctx, func() {
 		now := time.Now()
-		err := member.Check(now, fitness.Able(now, n.showing()), func(turn election.Role) { n.assume(ctx, turn) })
+		all, some := n.showings()
+		ability := election.None
+		if forSome.Able(now, some) {
+			ability = election.Some
+		}
+		if forAll.Able(now, all) {
+			ability = election.All
+		}
+		err := member.Check(now, ability, func(turn election.Role) { n.assume(ctx, turn) })
 		if err != nil && lockErr == nil {
 			n.core.Report(err)
 		}
 		lockErr = err
-		if len(n.config.HealthSources) == 0 {
-			return
-		}
-		if runs := anyRuns(member.Newer(), place.Pods); newerPod == nil || runs != *newerPod {
-			newerPod = &runs
-			n.Health.SetNewerPod(runs)
-		}
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.newerPods = member.Newer()
 	})
 	// Another pod may write only after this one's last write.
 	n.core.Stop()
 	member.Leave()
 }
 
-func anyRuns(names []string, pods registration.Pods) bool {
-	return len(names) > 0 && slices.ContainsFunc(pods.Siblings(), func(s registration.Sibling) bool { return slices.Contains(names, s.Name) })
-}
-
-func (n *Node) showing() election.Showing {
+// showings returns how the pod is getting on with all of its pools, and with any.
+func (n *Node) showings() (all, some election.Showing) {
 	verdict, s := n.currentStanding().verdict, n.core.Status()
 	creates, updates, deletes := n.core.Writes()
-	// A pool that has lost every device is no better than one that is refused.
-	failed := s.Has(status.Failed) || s.Has(status.Degraded) && !s.HasUsable()
-	return election.Showing{
-		Equipped: n.submitting.Load() && s.Health() == nil && s.NoRules == nil && !verdict.Withdraw && !verdict.Waiting && !verdict.Covered,
-		Writing:  !s.StandBy, Failed: failed, Stuck: failed || !s.Stored(), Writes: creates + updates + deletes,
+	inGoodStanding := !verdict.Withdraw && !verdict.Waiting && !verdict.Covered
+	all = election.Showing{
+		Equipped: n.submitting.Load() && s.Health() == nil && s.NoRules == nil && inGoodStanding,
+		Writing:  !s.StandBy, Writes: creates + updates + deletes,
 	}
+	some = all
+
+	// A pool that has lost every device is no better than one that is refused.
+	hollow := s.Has(status.Degraded) && !s.HasUsable()
+	all.Failed = s.Has(status.Failed) || hollow
+	all.Stuck = all.Failed || s.Has(status.Pending)
+	some.Failed = all.Failed && !s.Has(status.Published) && !s.Has(status.Pending) && (hollow || !s.Has(status.Degraded))
+	some.Stuck = some.Failed || s.Has(status.Pending)
+	return all, some
 }
 
 func (n *Node) assume(ctx context.Context, turn election.Role) {

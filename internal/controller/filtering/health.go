@@ -70,5 +70,11 @@ func (h Health) apply(device body.Device) body.Device {
 			taints[i] = taint
 		}
 	}
+	// Too many taints withhold a device, which a mere warning must not.
+	for i := len(taints) - 1; i >= len(device.Taints()) && len(taints) > resourceapi.DeviceTaintsMaxLength; i-- {
+		if !body.Blocks(taints[i]) {
+			taints = slices.Delete(taints, i, i+1)
+		}
+	}
 	return device.WithTaints(taints)
 }

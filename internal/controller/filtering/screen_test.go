@@ -3,6 +3,7 @@ package filtering
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -90,4 +91,13 @@ func TestHealthTaintsCostNoVerdictAndSurviveTheRules(t *testing.T) {
 			assert.Equal(t, test.part, r.Devices[0][1].Taints())
 		}
 	}
+}
+
+func TestAWarningDoesNotOverfillADevicesTaints(t *testing.T) {
+	device := fixture.Device("a")
+	for i := range resourceapi.DeviceTaintsMaxLength {
+		device.Taints = append(device.Taints, resourceapi.DeviceTaint{Key: fmt.Sprint("k", i), Effect: resourceapi.DeviceTaintEffectNone})
+	}
+	health := Health{Devices: map[string][]resourceapi.DeviceTaint{"a": {{Key: "heat", Effect: resourceapi.DeviceTaintEffectNone}}}}
+	assert.Equal(t, device.Taints, health.apply(body.EncodeDevice(&device)).Taints())
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,7 +42,7 @@ func auditInterval(r risk, age time.Duration, count int) time.Duration {
 	case offered:
 		return max(3*time.Second, time.Duration(count)*time.Second)
 	case blocked:
-		return time.Minute
+		return min(max(age, 3*time.Second), time.Minute)
 	default:
 		return min(max(age, 30*time.Second), time.Hour)
 	}
@@ -97,38 +99,27 @@ func (t *Tracker) due(now time.Time, claims map[types.UID]claim, checked map[typ
 }
 
 func (t *Tracker) audit(ctx context.Context, uid types.UID, c claim) {
-	current, err := t.lookUp(ctx, uid, c)
-	if err == nil && !c.stillHas(current) {
+	object, err := t.lookUp(ctx, uid, c)
+	if err == nil && object == nil {
 		klog.FromContext(ctx).V(2).Info("Forgetting a claim that no longer has its devices", "claim", klog.KRef(c.Namespace, c.Name), "uid", uid)
 		t.release(uid, c)
 	}
 }
 
-// lookUp returns a claim as it is now. One that is gone has no devices.
-func (t *Tracker) lookUp(ctx context.Context, uid types.UID, c claim) (claim, error) {
+// lookUp returns a claim's object if that still has any of its devices, and otherwise nil.
+func (t *Tracker) lookUp(ctx context.Context, uid types.UID, c claim) (*resourceapi.ResourceClaim, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	object, err := t.config.Client.ResourceClaims(c.Namespace).Get(ctx, c.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return claim{}, nil
+		return nil, nil
 	case err != nil:
-		return claim{}, err
-	case object.UID != uid:
-		return claim{}, nil
+		return nil, err
 	}
-	return claimOf(object, t.config.Driver, time.Time{}), nil
-}
-
-// stillHas reports whether a claim has any of the devices that it had.
-func (c claim) stillHas(current claim) bool {
-	return slices.ContainsFunc(current.Devices, func(id deviceID) bool { return slices.Contains(c.Devices, id) })
-}
-
-// passesOn reports whether a claim may be reserved for more than the pod that has just ended.
-func (c claim) passesOn(current claim) bool {
-	if len(current.Consumers) == 1 {
-		return len(c.Consumers) > 0 && !slices.Equal(current.Consumers, c.Consumers)
+	current := claimOf(object, t.config.Driver, time.Time{})
+	if object.UID != uid || !slices.ContainsFunc(current.Devices, func(id deviceID) bool { return slices.Contains(c.Devices, id) }) {
+		return nil, nil
 	}
-	return len(current.Consumers) > 1
+	return object, nil
 }

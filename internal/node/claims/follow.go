@@ -68,8 +68,8 @@ func (t *Tracker) remember(ctx context.Context, objects []*resourceapi.ResourceC
 		// The kubelet tries again. Going on could lose a partition, and free its counters.
 		return fmt.Errorf("look up the claim's devices, to keep them published: %w", errors.Join(reason, err))
 	}
-	_ = t.File.Sync(savePatience) // It has been reported.
-	return nil
+	_ = t.File.Sync(savePatience)                   // It has been reported.
+	return t.config.Controller.Conditions().Stopped // Then it may not have been saved.
 }
 
 // tooEarly says why a device that has no copy may yet get one. A kubelet that has
@@ -95,16 +95,19 @@ func (t *Tracker) tooEarly(claims map[types.UID]claim) error {
 	return nil
 }
 
-// unprepared lets a claim go, unless a device of it is missing and it may pass to another pod.
+// unprepared lets a claim go, unless a device of it is missing and it is still
+// reserved: another pod can then join it, and get that device.
 func (t *Tracker) unprepared(ctx context.Context, uid types.UID) {
-	c, claimed := t.File.Get().Claims[uid]
-	if !claimed {
+	c, known := t.File.Get().Claims[uid]
+	if !known {
 		return
 	}
 	if t.config.Keep && t.missing()(c) {
-		current, err := t.lookUp(ctx, uid, c)
-		if err != nil || c.stillHas(current) && c.passesOn(current) {
-			return // The audit sees to it.
+		object, err := t.lookUp(ctx, uid, c)
+		if err != nil || object != nil && len(object.Status.ReservedFor) > 0 {
+			c.Asked = time.Now().UnixNano() // So the audit looks again soon.
+			t.File.Apply(func(l ledger) (ledger, bool) { return l.remember(map[types.UID]claim{uid: c}) })
+			return
 		}
 	}
 	t.release(uid, c)

@@ -24,17 +24,12 @@ type claim struct {
 	Namespace string     `json:"namespace"`
 	Name      string     `json:"name"`
 	Devices   []deviceID `json:"devices"`
-	// Asked is when the kubelet last asked, in Unix nanoseconds, and Consumers is
-	// whom the claim was reserved for then. An earlier release saves neither.
-	Asked     int64       `json:"asked,omitempty"`
-	Consumers []types.UID `json:"consumers,omitempty"`
+	// Asked is when the kubelet last asked about it, in Unix nanoseconds. An earlier release does not save it.
+	Asked int64 `json:"asked,omitempty"`
 }
 
 func claimOf(object *resourceapi.ResourceClaim, driver string, now time.Time) claim {
 	c := claim{Namespace: object.Namespace, Name: object.Name, Asked: now.UnixNano()}
-	for _, consumer := range object.Status.ReservedFor {
-		c.Consumers = append(c.Consumers, consumer.UID)
-	}
 	if object.Status.Allocation == nil {
 		return c
 	}

@@ -69,7 +69,9 @@ func (t *Tracker) recordLocked() {
 	for pool, copies := range current {
 		for name, c := range copies {
 			_, isSaved := saved[pool][name]
-			if c != nil && (!isSaved || !c.Equal(t.recorded[pool][name])) {
+			// An earlier release refuses a whole file over one device without its counter sets.
+			whole := c != nil && len(c.Header.SharedCounters) == len(c.Device.CounterSets())
+			if whole && (!isSaved || !c.Equal(t.recorded[pool][name])) {
 				news[deviceID{pool, name}] = snapshotOf(c)
 			}
 		}

@@ -1,7 +1,8 @@
 // Package election decides which of a node's overlapping plugin pods writes.
 //
 // The pods share a directory. Each one that is able to publish holds a lock of
-// its own there, and the newest of those also holds the writer's lock. The kernel
+// its own there, and the newest of those also holds the writer's lock. If none is,
+// the same goes for those that can publish some of their pools. The kernel
 // releases locks however a process ends.
 package election
 
@@ -37,6 +38,16 @@ const (
 	Next
 )
 
+// Ability is how many of its pools a pod can publish.
+type Ability int
+
+// These are in order.
+const (
+	None Ability = iota
+	Some
+	All
+)
+
 // roster has the pods in the order in which they first started. It is kept,
 // because a pod whose container restarts does not become newer.
 type roster []string
@@ -60,9 +71,10 @@ type Member struct {
 	// Roster has to be run.
 	Roster *statefile.File[roster]
 
-	dir          disk.Dir
-	pod          string
-	able, writer lock
+	dir disk.Dir
+	pod string
+	// able is held by a pod that can publish all, and partly by one that can publish anything.
+	able, partly, writer lock
 	// seen is the roster as of the last check.
 	seen roster
 	// nextSince is when the pod began to wait for the writer's lock.
@@ -74,11 +86,18 @@ type Member struct {
 func Join(dir disk.Dir, pod string, report func(error)) *Member {
 	return &Member{
 		Roster: statefile.New[roster](statefile.Options{Name: "pods.json", Report: report}),
-		dir:    dir, pod: pod, able: lock{dir: dir, name: ableLock(pod)}, writer: lock{dir: dir, name: "writer.lock"},
+		dir:    dir, pod: pod,
+		able: lock{dir: dir, name: lockName(pod, All)}, partly: lock{dir: dir, name: lockName(pod, Some)},
+		writer: lock{dir: dir, name: "writer.lock"},
 	}
 }
 
-func ableLock(pod string) string { return pod + ".lock" }
+func lockName(pod string, level Ability) string {
+	if level == Some {
+		return pod + ".partly"
+	}
+	return pod + ".lock"
+}
 
 // Newer returns the pods that have come after this one, as of the last check. They need not run.
 func (m *Member) Newer() []string { return m.seen[slices.Index(m.seen, m.pod)+1:] }
@@ -93,7 +112,8 @@ func (m *Member) lookAround() {
 	m.seen, _ = m.Roster.Get().with(m.pod)
 	for _, pod := range before {
 		if !slices.Contains(m.seen, pod) {
-			_ = m.dir.Remove(ableLock(pod)) // At worst an empty file stays.
+			// At worst an empty file stays.
+			_, _ = m.dir.Remove(lockName(pod, All)), m.dir.Remove(lockName(pod, Some))
 		}
 	}
 }
@@ -101,35 +121,39 @@ func (m *Member) lookAround() {
 // Check decides the pod's role and passes it to assume, which must have stopped
 // the writing by the time it returns from any role but Writer. If the locks do
 // not work, the pod writes: two writers are better than none.
-func (m *Member) Check(now time.Time, able bool, assume func(Role)) error {
-	role, err := m.decide(now, able)
+func (m *Member) Check(now time.Time, ability Ability, assume func(Role)) error {
+	role, err := m.decide(now, ability)
 	if err != nil {
 		role, err = Writer, fmt.Errorf("find out which pod writes: %w", err)
 	}
 	assume(role)
-	if role != Writer || !able {
+	if role != Writer || ability == None {
 		m.writer.release()
 	}
 	return err
 }
 
-func (m *Member) decide(now time.Time, able bool) (Role, error) {
+func (m *Member) decide(now time.Time, ability Ability) (Role, error) {
 	nextSince := m.nextSince
 	m.nextSince = time.Time{}
-	if !able {
-		m.able.release()
-	} else if _, err := m.able.try(); err != nil {
+	if err := errors.Join(m.able.set(ability == All), m.partly.set(ability >= Some)); err != nil {
 		return Writer, err
 	}
 
 	m.lookAround()
-	if found, err := m.anyAble(m.Newer()); found || err != nil {
-		return Superseded, err
-	}
-	if !able {
-		if found, err := m.anyAble(m.seen[:slices.Index(m.seen, m.pod)]); found || err != nil {
+	older := m.seen[:slices.Index(m.seen, m.pod)]
+	for level := All; level >= max(ability, Some); level-- {
+		if found, err := m.anyAble(m.Newer(), level); found || err != nil {
+			return Superseded, err
+		}
+		if level == ability {
+			break
+		}
+		if found, err := m.anyAble(older, level); found || err != nil {
 			return Unable, err
 		}
+	}
+	if ability == None {
 		return Writer, nil
 	}
 
@@ -143,9 +167,9 @@ func (m *Member) decide(now time.Time, able bool) (Role, error) {
 	return Writer, nil
 }
 
-func (m *Member) anyAble(pods roster) (bool, error) {
+func (m *Member) anyAble(pods roster, level Ability) (bool, error) {
 	for _, pod := range pods {
-		probe := lock{dir: m.dir, name: ableLock(pod)}
+		probe := lock{dir: m.dir, name: lockName(pod, level)}
 		free, err := probe.try()
 		probe.release()
 		if !free {
@@ -158,6 +182,7 @@ func (m *Member) anyAble(pods roster) (bool, error) {
 // Leave lets the other pods take over.
 func (m *Member) Leave() {
 	m.able.release()
+	m.partly.release()
 	m.writer.release()
 }
 
@@ -174,6 +199,15 @@ func (l *lock) try() (held bool, err error) {
 	l.release()
 	l.held, err = l.dir.TryLock(l.name)
 	return l.held != nil, err
+}
+
+func (l *lock) set(wanted bool) error {
+	if !wanted {
+		l.release()
+		return nil
+	}
+	_, err := l.try()
+	return err
 }
 
 func (l *lock) release() {

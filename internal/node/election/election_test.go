@@ -36,8 +36,12 @@ func (n *node) run(m *Member) *Member {
 	return m
 }
 
-func (n *node) role(m *Member, able bool) (role Role) {
-	require.NoError(n.t, m.Check(n.now, able, func(r Role) { role = r }))
+func (n *node) role(m *Member, able bool) Role {
+	return n.roleWith(m, map[bool]Ability{true: All}[able])
+}
+
+func (n *node) roleWith(m *Member, ability Ability) (role Role) {
+	require.NoError(n.t, m.Check(n.now, ability, func(r Role) { role = r }))
 	return role
 }
 
@@ -49,7 +53,7 @@ func (n *node) overlap() (older, newer *Member) {
 	require.Equal(n.t, Unable, n.role(newer, false))
 	require.Equal(n.t, Writer, n.role(older, true))
 	require.Equal(n.t, Next, n.role(newer, true))
-	require.NoError(n.t, older.Check(n.now, true, func(role Role) {
+	require.NoError(n.t, older.Check(n.now, All, func(role Role) {
 		require.Equal(n.t, Superseded, role)
 		require.Equal(n.t, Next, n.role(newer, true), "the older pod has yet to stop writing")
 	}))
@@ -107,7 +111,7 @@ func TestTheOrderOutlastsTheDirectory(t *testing.T) {
 func TestWithoutLocksAPodWrites(t *testing.T) {
 	m := Join(disk.Folder(filepath.Join(t.TempDir(), "no", "such")), "a", func(error) {})
 	role := Next
-	assert.ErrorIs(t, m.Check(time.Now(), true, func(r Role) { role = r }), os.ErrNotExist)
+	assert.ErrorIs(t, m.Check(time.Now(), All, func(r Role) { role = r }), os.ErrNotExist)
 	assert.Equal(t, Writer, role)
 }
 
@@ -118,6 +122,6 @@ func TestOldPodsAreForgotten(t *testing.T) {
 		assert.Equal(t, Writer, n.role(m, true))
 		m.Leave()
 	}
-	locks, _ := filepath.Glob(filepath.Join(n.dir, "pod-*"))
+	locks, _ := filepath.Glob(filepath.Join(n.dir, "pod-*.lock"))
 	assert.Len(t, locks, maxPods)
 }

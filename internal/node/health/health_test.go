@@ -54,7 +54,7 @@ func open(t *testing.T, dir, boot string, sources ...Source) *tracker {
 	tr.stop = func() { cancel(); running.Wait() }
 	t.Cleanup(tr.stop)
 	tr.sync()
-	tr.SetNewerPod(false)
+	tr.DropStrays()
 	return tr
 }
 

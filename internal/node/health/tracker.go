@@ -87,21 +87,30 @@ func (t *Tracker) startOver() {
 	})
 }
 
-// SetNewerPod says whether a newer pod runs. Its reports count while it does, since
-// this pod may have to write them. Otherwise those of sources that this release
-// does not have are dropped: nothing would take them back.
+// SetNewerPod says whether a newer pod runs. The reports of its own sources count
+// while it does, since this pod may have to write them.
 func (t *Tracker) SetNewerPod(runs bool) {
-	t.update(func() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if runs != t.newerPod {
 		t.newerPod = runs
-		// By name, since the change may be applied again after a newer pod has come.
-		strays := sets.New[Key]()
-		for _, entry := range t.File.Get().Entries {
-			if !runs && t.isStray(entry) {
-				strays.Insert(entry.Key())
-			}
+		t.spreadLocked()
+	}
+}
+
+// DropStrays deletes the saved reports of sources that this release does not have,
+// since nothing would take them back. No other pod may have a use for them.
+func (t *Tracker) DropStrays() {
+	// By name, since the change may be applied again after another pod has come.
+	strays := sets.New[Key]()
+	for _, entry := range t.File.Get().Entries {
+		if t.isStray(entry) {
+			strays.Insert(entry.Key())
 		}
+	}
+	if len(strays) > 0 {
 		t.File.Apply(without(strays))
-	})
+	}
 }
 
 func without(keys sets.Set[Key]) statefile.Change[Ledger] {

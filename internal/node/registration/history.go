@@ -137,7 +137,8 @@ func (h history) verdict(now time.Time) Verdict {
 	case h.heard:
 		v := Verdict{Problem: notRegistered(h.lost.cause), Lasting: elapsed >= max(Patience, h.timeout)}
 		v.Withdraw = h.lost.certain || elapsed >= Patience
-		v.Awaited = v.Withdraw && !h.lost.answered
+		timedOut := h.timeout > 0 && v.Lasting
+		v.Awaited = v.Withdraw && !h.lost.answered && !timedOut
 		return v
 	case h.timeout == 0:
 		return Verdict{}

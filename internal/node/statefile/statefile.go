@@ -79,7 +79,10 @@ func (f *File[T]) Apply(change Change[T]) (changed bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	changed = f.applyLocked(change)
-	f.pending = append(f.pending, change)
+	// One without an effect may yet have one on what another process has saved, but is not worth a collapse.
+	if changed || len(f.saving)+len(f.pending) < maxUnsaved/2 {
+		f.pending = append(f.pending, change)
+	}
 	if len(f.saving)+len(f.pending) > maxUnsaved {
 		state := f.state
 		f.saving, f.pending = nil, []Change[T]{func(T) (T, bool) { return state, true }}

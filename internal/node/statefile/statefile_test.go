@@ -226,3 +226,13 @@ func TestADiskThatHangsIsWaitedForOnlyOnce(t *testing.T) {
 		assert.Equal(t, words{"a", "b", "c"}, open(f.path).Get(), "the last round saves all")
 	})
 }
+
+func TestManyChangesWithoutEffectOverwriteNothing(t *testing.T) {
+	f := open(tempPath(t))
+	require.NoError(t, errors.Join(f.save("a"), open(f.path).save("b")))
+	for range 2 * maxUnsaved {
+		f.Apply(add("a"))
+	}
+	require.NoError(t, f.round())
+	assert.Equal(t, words{"a", "b"}, f.Get())
+}

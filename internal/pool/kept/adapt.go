@@ -2,7 +2,9 @@ package kept
 
 import (
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/utils/ptr"
@@ -52,14 +54,36 @@ func adapt(c *Copy, header body.Spec, rules validate.Rules) (_ body.Device, fits
 	case !ptr.Deref(c.Header.PerDeviceNodeSelection, false):
 		device.NodeSelector, device.AllNodes = c.Header.NodeSelector, c.Header.AllNodes
 	}
+	fitType(&device, header)
 	if whole := body.EncodeDevice(&device); valid(whole, header, rules) {
 		return whole, true
 	}
-	bare := body.EncodeDevice(&resourceapi.Device{
+	device = resourceapi.Device{
 		Name: device.Name, ConsumesCounters: device.ConsumesCounters,
 		NodeName: device.NodeName, NodeSelector: device.NodeSelector, AllNodes: device.AllNodes,
-	})
+	}
+	fitType(&device, header)
+	bare := body.EncodeDevice(&device)
 	return bare, valid(bare, header, rules)
+}
+
+// fitType gives a partition the attribute for its type, if its slice demands one that it lacks.
+func fitType(device *resourceapi.Device, header body.Spec) {
+	// By name, because k8s.io/api v0.36 does not have the field.
+	field := reflect.ValueOf(header).FieldByName("PartitionTypeAttribute")
+	if !field.IsValid() || field.IsNil() || len(device.ConsumesCounters) == 0 {
+		return
+	}
+	name := resourceapi.QualifiedName(field.Elem().String())
+	_, short, _ := strings.Cut(string(name), "/")
+	if device.Attributes[name].StringValue != nil || device.Attributes[resourceapi.QualifiedName(short)].StringValue != nil {
+		return
+	}
+	if device.Attributes == nil {
+		device.Attributes = map[resourceapi.QualifiedName]resourceapi.DeviceAttribute{}
+	}
+	// Partitions of one type have to cost the same, so it gets a type of its own.
+	device.Attributes[name] = resourceapi.DeviceAttribute{StringValue: &device.Name}
 }
 
 // fitCounters lets a device consume only counters that exist, and no more than

@@ -208,3 +208,18 @@ func TestKeepingDevicesLosesNoneAndLeavesAnyValidPoolValid(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyFromAnIncompletePoolStillConsumes(t *testing.T) {
+	claimed := kept.Copies{"a1": nil}.Completed(body.EncodeAll(apart[1:]))
+	specs := server{}.publish(t, cut(without(apart, "a1")...), claimed)
+	assert.True(t, body.Equal(partitions[1].ConsumesCounters, specs[1].Devices[1].ConsumesCounters))
+}
+
+func TestAKeptDeviceWithoutRoomIsNamed(t *testing.T) {
+	full := cut(body.Spec{SharedCounters: counterSets[:1], Devices: fixture.Devices("d", body.MaxDevices)})
+	merged, _ := kept.Merge(full, claim(cut(inline...), "a1"), rules)
+	request := target.Request{Input: merged, Devices: [][]body.Device{merged.Bodies[0].Devices(), merged.Bodies[1].Devices()}}
+	result, _ := target.Whole(request, target.Surroundings{Inline: true})
+	require.Len(t, result.Withheld, 1)
+	assert.Equal(t, "a1", result.Withheld[0].Device)
+}

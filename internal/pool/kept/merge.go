@@ -98,11 +98,13 @@ func withMissing(bodies []body.Body, absent []*Copy, rules validate.Rules) body.
 	var lacking []resourceapi.CounterSet
 	for _, c := range absent {
 		header.SharedCounters = nil
-		for _, set := range c.Header.SharedCounters {
-			if current, found := defined[set.Name]; found {
-				set = current
+		copied := body.IndexCounters(c.Header.SharedCounters)
+		for _, name := range c.Device.CounterSets() {
+			if set, found := defined[name]; found {
+				header.SharedCounters = append(header.SharedCounters, set)
+			} else if set, found := copied[name]; found {
+				header.SharedCounters = append(header.SharedCounters, set)
 			}
-			header.SharedCounters = append(header.SharedCounters, set)
 		}
 		device, fits := adapt(c, header, rules)
 		if !fits {

@@ -27,3 +27,17 @@ func (r Request) withKeptTainted() [][]body.Device {
 		return device.WithTaints(append(atMost(resourceapi.DeviceTaintsMaxLength-1, device.Taints()), r.Input.Kept.Taint))
 	})
 }
+
+// unplaced returns the kept devices for which the driver's slices have had no room.
+func (r Request) unplaced(sliced [][]body.Device, bodies []body.Body) (withheld []Withholding) {
+	if !r.Input.Kept.Any() {
+		return nil
+	}
+	placed := body.Names(bodies)
+	for _, device := range sliced[len(sliced)-1] {
+		if !placed.Has(device.Name) {
+			withheld = append(withheld, Withholding{device.Name, "a claim has it, but the slice of its counters is full, so they are not charged"})
+		}
+	}
+	return withheld
+}

@@ -82,6 +82,7 @@ func Whole(r Request, s Surroundings) (Target, fault.Fault) {
 	if len(t.Reserved) > 0 { // One that has not been seen published competes for its share anew each time.
 		t.Reserved = t.Reserved.Intersection(body.Names(slices.Concat(s.Stored, s.Usable)).Union(r.Reserved))
 	}
+	t.Withheld = append(t.Withheld, r.unplaced(left.devices, t.Bodies)...)
 	return t, nil
 }
 
