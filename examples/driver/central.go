@@ -41,7 +41,7 @@ func (d *driver) lead(ctx context.Context, f *fabric) error {
 	f.update(func() { f.controller = controller })
 	group.Go(func() error { return controller.Start(groupCtx) })
 	group.Go(func() error { return d.watchOwner(groupCtx, class.UID) })
-	d.watchDevices(groupCtx, func(found inventory.Scan) { f.update(func() { f.devices = &found.Inventory }) })
+	d.watchDevices(groupCtx, controller, func(found inventory.Scan) { f.update(func() { f.devices = &found.Inventory }) })
 
 	if err := group.Wait(); ctx.Err() == nil {
 		return err

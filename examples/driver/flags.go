@@ -31,6 +31,7 @@ type flags struct {
 
 	nodeName, podUID                 string
 	registrarDir, pluginsDir, cdiDir string
+	registrationTimeout              time.Duration
 
 	namespace, lease, ownerClass, rackLabel string
 	pools                                   []string
@@ -63,6 +64,7 @@ func parseFlags(set *flag.FlagSet, args []string) (*flags, error) {
 	set.StringVar(&f.nodeName, "node-name", "", "Node mode: name of this node. Required.")
 	set.StringVar(&f.podUID, "pod-uid", "", "Node mode: UID of this pod, which lets it overlap with its successor.")
 	set.StringVar(&f.registrarDir, "registrar-dir", kubeletplugin.KubeletRegistryDir, "Node mode: where the kubelet looks for plugins.")
+	set.DurationVar(&f.registrationTimeout, "registration-timeout", 0, "Node mode: how long the kubelet gets to register the plugin. The default publishes without a kubelet.")
 	set.StringVar(&f.pluginsDir, "plugins-dir", kubeletplugin.KubeletPluginsDir, "Node mode: where plugins keep their sockets.")
 	set.StringVar(&f.cdiDir, "cdi-dir", "/var/run/cdi", "Node mode: where the container runtime looks for CDI specs.")
 

@@ -19,13 +19,7 @@ func (d *driver) serve(ctx context.Context, live, ready http.Handler) error {
 	mux.Handle("GET /metrics", d.metrics)
 	mux.Handle("GET /healthz", live)
 	mux.HandleFunc("GET /statusz", d.describe)
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if err := d.scanErr.Load(); err != nil && *err != nil {
-			http.Error(w, (*err).Error(), http.StatusServiceUnavailable)
-			return
-		}
-		ready.ServeHTTP(w, r)
-	})
+	mux.Handle("GET /readyz", ready)
 
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", d.listen)
 	if err != nil {

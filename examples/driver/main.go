@@ -41,7 +41,6 @@ type driver struct {
 	metrics http.Handler
 	// controller is nil in a replica that stands by.
 	controller atomic.Pointer[resourceslice.Controller]
-	scanErr    atomic.Pointer[error]
 }
 
 func main() {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/events"
 	"github.com/slicekeeper/slicekeeper/examples/driver/inventory"
+	"github.com/slicekeeper/slicekeeper/nodecondition"
 	"github.com/slicekeeper/slicekeeper/nodeplugin"
 	"github.com/slicekeeper/slicekeeper/owner"
 )
@@ -38,12 +38,15 @@ func (d *driver) runNode(ctx context.Context) error {
 	if options.Hooks, err = events.Hooks(ctx, d.client, options); err != nil {
 		return err
 	}
+	if options.Hooks, err = nodecondition.Hooks(ctx, d.client, options); err != nil {
+		return err
+	}
 	config := nodeplugin.Config{
 		DeviceHealth:        true,
 		HealthSources:       []nodeplugin.HealthSource{{Name: inventory.LinkSource}},
 		KeepPreparedDevices: true,
 		SingleWriter:        true,
-		RegistrationTimeout: time.Minute,
+		RegistrationTimeout: d.registrationTimeout,
 		Probes:              &nodeplugin.Probes{},
 	}
 	if err := d.serve(ctx, config.Probes.LivenessHandler(), config.Probes.ReadinessHandler()); err != nil {
@@ -61,7 +64,7 @@ func (d *driver) runNode(ctx context.Context) error {
 	d.controller.Store(plugin.Controller)
 	preparer.plugin.Store(plugin)
 
-	d.watchDevices(ctx, func(found inventory.Scan) {
+	d.watchDevices(ctx, plugin.Controller, func(found inventory.Scan) {
 		var err error
 		// Health goes first, so that a sick device is never published without its taint.
 		for _, report := range found.Health {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/slicekeeper/slicekeeper/examples/driver/inventory"
+	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
 func scan(f *flags) (found inventory.Scan, err error) {
@@ -23,11 +24,11 @@ func scan(f *flags) (found inventory.Scan, err error) {
 }
 
 // watchDevices calls found with the devices, and again when they change, until
-// ctx ends. A failed scan changes nothing but readiness.
+// ctx ends. A failed scan is reported, and changes no slice.
 //
 // It polls because a mounted ConfigMap changes by swapping a symbolic link,
 // which a watch on the file would miss.
-func (d *driver) watchDevices(ctx context.Context, found func(inventory.Scan)) {
+func (d *driver) watchDevices(ctx context.Context, controller *resourceslice.Controller, found func(inventory.Scan)) {
 	var last *inventory.Scan
 	var lastErr string
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
@@ -40,7 +41,7 @@ func (d *driver) watchDevices(ctx context.Context, found func(inventory.Scan)) {
 			found(devices)
 		}
 		lastErr = fmt.Sprint(err)
-		d.scanErr.Store(&err)
+		controller.ReportScan(err)
 	}, d.scanInterval)
 }
 

@@ -30,7 +30,7 @@ func (n *Node) Ready() error {
 
 // Serving is the controller's, but passes only once a kubelet has the plugin.
 func (n *Node) Serving() error {
-	return cmp.Or(n.Registration.Verdict(time.Now()).Unregistered(), n.core.Serving(), n.behindOlder())
+	return errors.Join(n.Registration.Verdict(time.Now()).Unregistered(), cmp.Or(n.core.Serving(), n.behindOlder()))
 }
 
 // behindOlder says if the pod stands by for one that it is meant to replace. The

@@ -51,6 +51,7 @@ func TestTheExampleDriverFromInstallToUninstall(t *testing.T) {
 	}{
 		{"both modes publish", s.publish},
 		{"the policy confines a plugin to its node", s.confine},
+		{"a plugin keeps its Node condition, and may write nothing else there", s.condition},
 		{"a pod gets a local and a network-attached device", s.claim},
 		{"overlapping partitions are not both allocated", s.overlap},
 		{"a partition in use keeps its counters when a scan misses it", s.miss},
@@ -183,8 +184,10 @@ func (s *story) breakFile(t *testing.T) {
 		_, reason := s.gpuPlugin.Get(s.ctx, "/readyz")
 		return strings.Contains(reason, "gpus.yaml: field end")
 	}, timeout, poll)
+	s.awaitCondition(t, "b", "ScanFailed")
 	s.mount(t)
 	require.NoError(t, s.gpuPlugin.AwaitReady(s.ctx))
+	s.awaitCondition(t, "b", "DevicesOnOffer")
 	assert.Empty(t, writes())
 }
 

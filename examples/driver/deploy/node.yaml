@@ -22,6 +22,7 @@ spec:
             - -mode=node
             - -node-name=$(NODE_NAME)
             - -pod-uid=$(POD_UID)
+            - -registration-timeout=1m
             - -listen=:8080
             - -sysfs=/host/sys
             - -filter-namespaces=example-driver
