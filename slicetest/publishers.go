@@ -98,7 +98,7 @@ func (p *publishers) refusals() []string {
 func (p *publishers) hindrances() []string {
 	var lines []string
 	for _, s := range p.statuses() {
-		for _, err := range []error{s.Stopped, s.Starting, s.Watch, s.Withdrawn, s.NoRules} {
+		for _, err := range []error{s.Stopped, s.Starting, s.Watch, s.Withdrawn, s.NoRules, s.Scan, s.Unregistered} {
 			if err != nil {
 				lines = append(lines, "the publisher reports: "+err.Error())
 			}
