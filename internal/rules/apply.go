@@ -102,7 +102,7 @@ func (s *Survey) match(ctx context.Context, at Place, device *resourceapi.Device
 	r, form, outcomes := record{subject: subject}, shapeOf(device), make([]byte, len(s.rules))
 	for i := range s.rules {
 		rule := &s.rules[i]
-		result, err := rule.try(ctx, at, device.Name, input)
+		result, err := rule.try(ctx, s.driver, at, device, input)
 		if outcomes[i] = byte(result); err == nil {
 			continue
 		}
@@ -121,23 +121,23 @@ func (s *Survey) match(ctx context.Context, at Place, device *resourceapi.Device
 	return r
 }
 
-func (r *Rule) try(ctx context.Context, at Place, name string, input func() (cel.Device, error)) (outcome, error) {
+func (r *Rule) try(ctx context.Context, driver string, at Place, device *resourceapi.Device, input func() (cel.Device, error)) (outcome, error) {
 	switch {
 	case !r.covers(at.Pool, at.Node) || r.Err != nil && at.Held:
 		return elsewhere, nil
 	case r.Err != nil:
 		return failed, r.Err
-	case !selects(r.Devices, name):
+	case !selects(r.Devices, device.Name):
 		return otherDevice, nil
 	case r.expression == nil:
 		return matched, nil
 	}
-	device, err := input()
+	converted, err := input()
 	if err != nil {
 		return failed, err
 	}
-	switch matches, err := r.expression.matches(ctx, device); {
-	case errors.Is(err, errLacking):
+	switch matches, err := r.expression.matches(ctx, converted); {
+	case r.expression.failsForLack(ctx, driver, device, err):
 		return lacking, nil
 	case err != nil:
 		return failed, err

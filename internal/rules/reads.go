@@ -50,9 +50,10 @@ type bindings map[string][]string
 
 // walker collects the reads of an expression.
 type walker struct {
-	typeOf func(id int64) string
-	reads  []read
-	err    error
+	typeOf  func(id int64) string
+	reads   []read
+	ownMaps bool
+	err     error
 }
 
 func (w *walker) walk(e *exprpb.Expr, scope bindings) {
@@ -64,6 +65,7 @@ func (w *walker) walk(e *exprpb.Expr, scope bindings) {
 	case *exprpb.Expr_SelectExpr:
 		children = []*exprpb.Expr{kind.SelectExpr.GetOperand()}
 	case *exprpb.Expr_StructExpr:
+		w.ownMaps = true
 		for _, entry := range kind.StructExpr.GetEntries() {
 			children = append(children, entry.GetMapKey(), entry.GetValue())
 		}
@@ -79,6 +81,9 @@ func (w *walker) walk(e *exprpb.Expr, scope bindings) {
 
 func (w *walker) call(call *exprpb.Expr_Call, scope bindings) {
 	args := call.GetArgs()
+	if call.GetFunction() == "getQuery" { // The one function that makes a map out of something else.
+		w.ownMaps = true
+	}
 	if call.GetFunction() != "includes" || !w.note(call.GetTarget(), scope, comparison{celTypes[w.typeOf(args[0].GetId())], true}) {
 		w.walk(call.GetTarget(), scope)
 	}

@@ -20,6 +20,8 @@ type Survey struct {
 
 	mu    sync.Mutex
 	pools map[string]map[string]record
+	// named has the devices of which only the name is known.
+	named []namedDevice
 	// findings is nil if a record has changed since they were worked out.
 	findings []Finding
 }
@@ -46,6 +48,8 @@ type Finding struct {
 	Covered int
 	// Matches holds the names of devices, by pool.
 	Matches map[string][]string
+	// Untried holds, by pool, the devices from [Survey.AddByName] that only its match could rule out.
+	Untried map[string][]string
 	// Empties lists the pools of which it withholds every device, and
 	// HelpsEmpty those of which it takes several rules to do that.
 	Empties, HelpsEmpty []string
@@ -105,7 +109,7 @@ func (s *Survey) Findings() []Finding {
 	}
 	s.findings = make([]Finding, len(s.rules))
 	for i := range s.rules {
-		s.findings[i] = Finding{Rule: &s.rules[i], Matches: map[string][]string{}}
+		s.findings[i] = Finding{Rule: &s.rules[i], Matches: map[string][]string{}, Untried: map[string][]string{}}
 	}
 	kinds, named := sets.New[unique.Handle[kind]](), make([][]string, len(s.rules))
 	for _, pool := range slices.Sorted(maps.Keys(s.pools)) {
@@ -124,6 +128,7 @@ func (s *Survey) Findings() []Finding {
 	}
 	for i := range s.findings {
 		f := &s.findings[i]
+		named[i] = append(named[i], f.countByName(s.named)...)
 		f.Problems = slices.Concat(f.problems, f.absentDevices(named[i]), evidenceFor(i, s.driver, kinds).judge(f.Rule))
 	}
 	return s.findings
