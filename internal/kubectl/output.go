@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -53,6 +54,7 @@ func newOutputFlags(cmd *cobra.Command) *outputFlags {
 	o.templates.AddFlags(cmd)
 	cmd.Flags().StringVarP(&o.format, "output", "o", "", "One of: "+strings.Join(o.formats(), ", "))
 	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "Print only the table's rows, and all else to standard error")
+	completeFlag(cmd, "output", cobra.FixedCompletions(o.formats(), cobra.ShellCompDirectiveNoFileComp))
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		_, err := o.dataPrinter()
 		return err
@@ -121,7 +123,7 @@ func (o *outputFlags) printView(cmd *cobra.Command, v view) error {
 	case o.format == "name":
 		body = printable.Text(lines(v.names))
 	default:
-		body = o.table(v)
+		body = v.table(tableStyle{noHeaders: o.noHeaders, wide: o.format == "wide"})
 	}
 
 	// A script gets nothing but rows.
@@ -137,12 +139,14 @@ func (o *outputFlags) printView(cmd *cobra.Command, v view) error {
 	return err
 }
 
-func (o *outputFlags) table(v view) string {
+type tableStyle struct{ noHeaders, wide bool }
+
+func (v *view) table(style tableStyle) string {
 	rows, width := v.rows, len(v.header)
-	if !o.noHeaders {
+	if !style.noHeaders {
 		rows = append([][]string{v.header}, rows...)
 	}
-	if o.format != "wide" {
+	if !style.wide {
 		width -= v.wideColumns
 	}
 	var out strings.Builder
@@ -163,4 +167,16 @@ func lines(texts []string) string {
 		return ""
 	}
 	return strings.Join(texts, "\n") + "\n"
+}
+
+func orUnknown(count *int) string {
+	if count == nil {
+		return "?"
+	}
+	return strconv.Itoa(*count)
+}
+
+// say prints one line.
+func say(to io.Writer, format string, args ...any) {
+	_, _ = fmt.Fprintln(to, printable.Line(fmt.Sprintf(format, args...))) // A closed pipe must not stop a change halfway.
 }

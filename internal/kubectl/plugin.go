@@ -43,7 +43,7 @@ func newRootCommand(version string) *cobra.Command {
 	root := &cobra.Command{
 		Use:         "kubectl-slicekeeper",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl slicekeeper"},
-		Long: `Shows the devices that DRA drivers publish, and what is wrong with them.
+		Long: `Shows the devices that DRA drivers publish and what is wrong with them, and takes them out of service.
 
 The exit status is 1 for a problem or an error.
 To learn why one pod is pending, see https://github.com/kphatak/kubectl-dra.`,
@@ -53,6 +53,10 @@ To learn why one pod is pending, see https://github.com/kphatak/kubectl-dra.`,
 	global := newGlobalFlags(root)
 	root.AddCommand(
 		newPoolsCommand(global),
+		newDevicesCommand(global),
+		newCordonCommand(global),
+		newDrainCommand(global),
+		newUncordonCommand(global),
 		newRulesCommand(global),
 		newVersionCommand(version),
 	)

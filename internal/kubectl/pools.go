@@ -3,120 +3,204 @@ package kubectl
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
-	"text/tabwriter"
+	"time"
 
-	resourceapi "k8s.io/api/resource/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
-	"github.com/slicekeeper/slicekeeper/internal/printable"
+	"github.com/slicekeeper/slicekeeper/internal/kubectl/health"
+	"github.com/slicekeeper/slicekeeper/internal/kubectl/phrase"
+	"github.com/slicekeeper/slicekeeper/internal/kubectl/source"
 )
 
-type poolsReport struct {
-	// Total counts all pools, also those that are not listed.
-	Total int              `json:"total"`
-	Pools []poolReport     `json:"pools"`
-	Rules []rulesComplaint `json:"rules"`
-	// Notes say what could not be looked at.
-	Notes []string `json:"notes"`
+const (
+	// pollInterval is the pause between two looks at the cluster.
+	pollInterval = time.Second
+	defaultWait  = 5 * time.Minute
+)
+
+type poolsCommand struct {
+	global *globalFlags
+	read   *readFlags
+	output *outputFlags
+
+	onlyProblems, strict, wait bool
+	expect                     int
+	timeout                    time.Duration
 }
 
-func listPools(ctx context.Context, c cluster, driver string, onlyProblems bool) (poolsReport, error) {
-	r := poolsReport{Pools: []poolReport{}, Rules: []rulesComplaint{}, Notes: []string{}}
-	// Claims come first, or a device that is published and allocated meanwhile would seem to be gone.
-	used, claimsErr := c.usage(ctx)
-	pools := map[poolID][]digest{}
-	if err := c.eachSlice(ctx, driver, func(slice *resourceapi.ResourceSlice) {
-		id := poolID{slice.Spec.Driver, slice.Spec.Pool.Name}
-		pools[id] = append(pools[id], digestOf(slice))
-	}); err != nil {
-		return r, err
+func newPoolsCommand(global *globalFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "pools [NAME...]",
+		Short: "List pools, and name the cause of each problem",
+		Example: `  kubectl slicekeeper pools --problems
+  kubectl slicekeeper pools --driver gpu.example.com -l accelerator=gpu --expect 8 --wait`,
+		ValidArgsFunction: global.complete(poolNames),
 	}
-	rules, rulesErr := c.taintRules(ctx)
-	said, eventsErr := c.complaints(ctx, driver)
-	for _, err := range []error{claimsErr, rulesErr, eventsErr} {
-		if apierrors.IsForbidden(err) {
-			r.Notes = append(r.Notes, "Not checked: "+err.Error())
-		} else if err != nil {
-			return r, err
-		}
-	}
-
-	if len(rules.unread) > 0 {
-		r.Notes = append(r.Notes, "Not checked: DeviceTaintRules that select by class or by CEL: "+some(rules.unread))
-	}
-
-	r.Rules = append(r.Rules, said.rules...)
-	ids := sets.KeySet(pools).Union(sets.KeySet(used)).Union(sets.KeySet(said.pools))
-	for _, id := range slices.SortedFunc(maps.Keys(ids), func(a, b poolID) int { return cmp.Or(cmp.Compare(a.driver, b.driver), cmp.Compare(a.name, b.name)) }) {
-		if driver != "" && id.driver != driver {
-			continue
-		}
-		pool := diagnose(id, pools[id], used, rules)
-		pool.Problems = append(pool.Problems, said.pools[id]...)
-		if r.Total++; len(pool.Problems) > 0 || !onlyProblems {
-			r.Pools = append(r.Pools, pool)
-		}
-	}
-	return r, nil
+	c := &poolsCommand{global: global, read: newReadFlags(cmd, global), output: newOutputFlags(cmd)}
+	cmd.RunE = c.run
+	flags := cmd.Flags()
+	flags.BoolVar(&c.onlyProblems, "problems", false, "List only the pools with a problem")
+	flags.IntVar(&c.expect, "expect", 0, "How many devices each node has, on offer or cordoned")
+	flags.BoolVar(&c.strict, "strict", false, "Fail also if there is no pool, or if something could not be checked")
+	flags.BoolVar(&c.wait, "wait", false, "Wait until the check passes. It implies --strict")
+	flags.DurationVar(&c.timeout, "timeout", defaultWait, "How long --wait waits. Zero is for ever")
+	return cmd
 }
 
-func (r poolsReport) failed() bool {
-	return slices.ContainsFunc(r.Pools, func(pool poolReport) bool { return len(pool.Problems) > 0 }) ||
-		slices.ContainsFunc(r.Rules, func(c rulesComplaint) bool { return c.Cause == eventname.RulesRejected })
+func (c *poolsCommand) run(cmd *cobra.Command, names []string) error {
+	switch {
+	case c.expect < 0:
+		return errors.New("--expect cannot be negative")
+	case c.wait && c.read.dump != "":
+		return errors.New("--wait needs a cluster, since a file does not change")
+	}
+	c.strict = c.strict || c.wait
+	selector, err := c.read.labelSelector()
+	if err != nil {
+		return err
+	}
+	query := health.Query{
+		Driver:       c.global.driver,
+		Pools:        names,
+		Node:         c.read.node,
+		Selector:     selector,
+		NeedPool:     c.strict,
+		OnlyProblems: c.onlyProblems,
+	}
+	if cmd.Flags().Changed("expect") {
+		query.Expect = &c.expect
+	}
+	from, err := c.global.open(cmd, c.read.dump)
+	if err != nil {
+		return err
+	}
+
+	check := health.Check
+	if c.wait {
+		check = c.await
+	}
+	report, err := check(cmd.Context(), from, query)
+	if err != nil {
+		return err
+	}
+	if err := c.output.print(cmd, report, poolsView(report)); err != nil {
+		return err
+	}
+	switch {
+	case c.passes(report):
+		return nil
+	case c.wait:
+		return fmt.Errorf("the check has not passed within %s", c.timeout)
+	}
+	return errReported
 }
 
-func (r poolsReport) text() string {
-	var out, details strings.Builder
-	rows := []string{"DRIVER\tPOOL\tNODES\tSLICES\tOFFERED\tTAINTED\tIN USE\tSTATUS"}
+func (c *poolsCommand) passes(r *health.Report) bool { return !r.Failed() && (r.Complete || !c.strict) }
+
+// await returns the first report that passes, or else the last outcome. It waits
+// through errors too, since a cluster that has just been made gives some.
+func (c *poolsCommand) await(ctx context.Context, from source.Source, query health.Query) (*health.Report, error) {
+	ctx, cancel := withTimeout(ctx, c.timeout)
+	defer cancel()
+	var last *health.Report
+	var lastErr error
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		report, err := health.Check(ctx, from, query)
+		if err == nil || ctx.Err() == nil { // A look that the timeout cuts short says nothing.
+			last, lastErr = report, err
+		}
+		return err == nil && c.passes(report), nil
+	})
+	if last == nil {
+		return nil, fmt.Errorf("the check has not passed within %s: %w", c.timeout, cmp.Or(lastErr, err))
+	}
+	return last, nil
+}
+
+// withTimeout takes zero for none, as kubectl does.
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
+}
+
+func poolsView(r *health.Report) view {
+	v := view{
+		header:      []string{"DRIVER", "POOL", "NODES", "SLICES", "OFFERED", "TAINTED", "IN USE", "FREE", "STATUS", "DEVICES", "CORDONED", "GENERATION"},
+		wideColumns: 3,
+		summary:     poolsSummary(r),
+	}
+	addProblem := func(subject string, p health.Problem) {
+		v.addDetail("%s: %s: %s%s", subject, p.Cause, age(p.Since, r.Time), p.Message)
+	}
 	for _, pool := range r.Pools {
-		var causes []string
+		name := pool.Driver + "/" + pool.Pool
+		v.addRow(name, pool.Driver, pool.Pool, phrase.Some(pool.Nodes), fmt.Sprintf("%d/%d", pool.Slices, pool.SlicesExpected),
+			strconv.Itoa(pool.Offered), strconv.Itoa(pool.Tainted), orUnknown(pool.InUse), orUnknown(pool.Free), status(pool, r.Complete),
+			strconv.Itoa(pool.Devices), strconv.Itoa(pool.Cordoned), strconv.FormatInt(pool.Generation, 10))
 		for _, p := range pool.Problems {
-			causes = append(causes, p.Cause)
-			fmt.Fprintf(&details, "%s/%s: %s: %s\n", printable.Line(pool.Driver), printable.Line(pool.Pool), printable.Line(p.Cause), printable.Line(p.Message))
+			addProblem(name, p)
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%d/%d\t%d\t%d\t%s\t%s",
-			printable.Line(pool.Driver), printable.Line(pool.Pool), cmp.Or(some(pool.Nodes), "<none>"), pool.Slices, pool.SlicesExpected,
-			pool.Offered, pool.Tainted, orUnknown(pool.InUse), printable.Line(cmp.Or(strings.Join(slices.Compact(causes), ","), "OK"))))
+		for _, cordon := range pool.Cordons {
+			v.addDetail("%s: %s is cordoned: %s%s", name, cordon.Device, age(cordon.Since, r.Time), cmp.Or(cordon.Reason, "no reason given"))
+		}
 	}
-	for _, c := range r.Rules {
-		fmt.Fprintf(&details, "%s: %s: %s\n", c.ConfigMap, printable.Line(c.Cause), printable.Line(c.Message))
+	for _, p := range slices.Concat(r.Problems, r.Notices) {
+		subject := cmp.Or(p.Driver, "any driver")
+		if p.Node != "" {
+			subject += " on " + p.Node
+		}
+		addProblem(subject, p.Problem)
+	}
+	for _, p := range r.Rules {
+		addProblem(p.ConfigMap, p.Problem)
 	}
 	for _, note := range r.Notes {
-		fmt.Fprintln(&details, note)
+		v.addDetail("%s", note)
 	}
+	return v
+}
 
+func poolsSummary(r *health.Report) string {
 	switch {
 	case r.Total == 0:
-		out.WriteString("No pools found.\n")
-	case len(r.Pools) == 0:
-		fmt.Fprintf(&out, "No pool has a problem (%d checked).\n", r.Total)
-	default:
-		out.WriteString(table(rows))
+		return "No pools found."
+	case len(r.Problems) > 0:
+		return ""
+	case !r.Complete:
+		return fmt.Sprintf("The state of %s is unknown, since not everything could be checked.", phrase.Count(r.Total, "pool"))
 	}
-	if details.Len() > 0 {
-		out.WriteString("\n" + details.String())
-	}
-	return out.String()
+	return fmt.Sprintf("No pool has a problem (%d checked).", r.Total)
 }
 
-func table(rows []string) string {
-	var out strings.Builder
-	columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	// Writing to a strings.Builder cannot fail.
-	_, _ = fmt.Fprintln(columns, strings.Join(rows, "\n"))
-	_ = columns.Flush()
-	return out.String()
+func status(pool health.Pool, complete bool) string {
+	var causes []string
+	for _, p := range pool.Problems {
+		if !slices.Contains(causes, p.Cause) {
+			causes = append(causes, p.Cause)
+		}
+	}
+	switch {
+	case len(causes) > 0:
+		return strings.Join(causes, ",")
+	case complete:
+		return "OK"
+	}
+	return "Unknown"
 }
 
-func orUnknown(count *int) string {
-	if count == nil {
-		return "?"
+// age goes before a message, and is empty unless both times are known.
+func age(since, now time.Time) string {
+	if since.IsZero() || now.IsZero() {
+		return ""
 	}
-	return fmt.Sprint(*count)
+	return duration.HumanDuration(max(now.Sub(since), 0)) + " ago: "
 }

@@ -59,7 +59,7 @@ func TestKubectlShowsAProblemFromEventsUntilItEnds(t *testing.T) {
 	s.awaitReasons(node.Name, "PoolRefused")
 	output, status := s.kubectl("", "pools")
 	assert.Equal(t, 1, status)
-	assert.Contains(t, output, `/p: PoolRefused: pool "p" is invalid: slice 0: device "BAD"`)
+	assert.Regexp(t, `/p: PoolRefused: \w+ ago: pool "p" is invalid: slice 0: device "BAD"`, output)
 
 	require.NoError(t, driver.UpdatePool("p", good))
 	s.awaitReasons(node.Name, "PoolRecovered", "PoolRefused")
@@ -127,6 +127,6 @@ func TestABrokenRuleHoldsItsNodeAndIsReportedOnce(t *testing.T) {
 	s.awaitReasons(s.id+"-0", "PoolEmptied", "PoolRefused", "RulesApplied")
 	s.awaitReasons(s.id+"-1", "PoolPublished")
 	output, _ = s.kubectl("", "pools", "--problems")
-	assert.Contains(t, output, `PoolEmptied: pool "p0" has none of its 2 devices on offer; s0-0: withheld by rule "r"`)
+	assert.Contains(t, output, `ago: pool "p0" has none of its 2 devices on offer; s0-0: withheld by rule "r"`)
 	assert.NotContains(t, output, "RulesRejected")
 }

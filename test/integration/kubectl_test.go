@@ -79,7 +79,7 @@ func TestKubectlListsThePoolsOfADriverOnUpstream(t *testing.T) {
 
 	output, status := s.kubectl("", "pools")
 	assert.Zero(t, status)
-	assert.Equal(t, fmt.Sprintf("DRIVER POOL NODES SLICES OFFERED TAINTED IN USE STATUS %s p %s 2/2 2 2 1 OK", s.driver, node.Name), words(output))
+	assert.Equal(t, fmt.Sprintf("DRIVER POOL NODES SLICES OFFERED TAINTED IN USE FREE STATUS %s p %s 2/2 2 2 1 1 OK", s.driver, node.Name), words(output))
 	output, status = s.kubectl("", "pools", "--problems")
 	assert.Zero(t, status)
 	assert.Equal(t, "No pool has a problem (1 checked).\n", output)
@@ -88,7 +88,7 @@ func TestKubectlListsThePoolsOfADriverOnUpstream(t *testing.T) {
 	output, status = s.kubectl(rules, "rules", "check", "-f", "-")
 	assert.Zero(t, status)
 	assert.Contains(t, words(output), "second-slice Withhold 2 1 p/s1-0, p/s1-1")
-	assert.Contains(t, output, "cannot see devices that are already withheld")
+	assert.Contains(t, output, "cannot see other devices that are already withheld")
 
 	output, status = s.kubectl("", "pools", "--as", s.id)
 	assert.Equal(t, 1, status)
@@ -96,8 +96,10 @@ func TestKubectlListsThePoolsOfADriverOnUpstream(t *testing.T) {
 	s.grant("", sliceRights("list"))
 	output, status = s.kubectl("", "pools", "--as", s.id)
 	assert.Zero(t, status)
-	assert.Contains(t, words(output), "2/2 3 1 ? OK")
-	assert.Equal(t, 3, strings.Count(output, "Not checked: "))
+	assert.Contains(t, words(output), "2/2 3 1 ? ? Unknown")
+	assert.Equal(t, 4, strings.Count(output, "Not checked: "))
+	_, status = s.kubectl("", "pools", "--as", s.id, "--strict")
+	assert.Equal(t, 1, status)
 
 	output, status = s.kubectl("", "pools", "--context", "absent")
 	assert.Equal(t, 1, status)
@@ -116,13 +118,16 @@ func TestKubectlNamesEachProblemThatTheServerStores(t *testing.T) {
 			Devices: []resourceapi.Device{device}, NodeSelector: selector,
 		}
 		if selector == nil {
-			spec.NodeName = &node
+			spec.NodeName = new(s.id + "-" + node)
 		}
 		s.create(&resourceapi.ResourceSlice{ObjectMeta: metav1.ObjectMeta{GenerateName: s.id}, Spec: spec})
 	}
 	device, greater := fixture.Device("d"), fixture.Selector("rack", "r1")
 	greater.NodeSelectorTerms[0].MatchExpressions[0].Operator = corev1.NodeSelectorOpGt
+	s.node("a")
+	s.node("b")
 	store("well", "a", 1, device, nil)
+	store("orphan", "gone", 1, device, nil)
 	store("incomplete", "a", 2, device, nil)
 	for _, node := range []string{"a", "b"} {
 		store("duplicate", "a", 2, device, nil)
@@ -136,6 +141,7 @@ func TestKubectlNamesEachProblemThatTheServerStores(t *testing.T) {
 	assert.Equal(t, map[string][]string{
 		"incomplete": {"Incomplete"}, "duplicate": {"DuplicateDevice"}, "shared": {"SharedPoolName"},
 		"counters": {"MissingCounterSet"}, "selector": {"BadNodeSelector"}, "shrunk": {"AllocatedDeviceGone"},
+		"orphan": {"NoNode"},
 	}, s.causes())
 	output, status := s.kubectl("", "pools")
 	assert.Equal(t, 1, status)

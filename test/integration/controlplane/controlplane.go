@@ -221,7 +221,8 @@ func (cp *ControlPlane) connect(config *rest.Config) (err error) {
 }
 
 func (cp *ControlPlane) run(name string, flags ...string) error {
-	process, err := Run(filepath.Join(cp.dir, name+".log"), filepath.Join(Assets(), name), slices.Concat(cp.flags, flags)...)
+	log := filepath.Join(cp.dir, fmt.Sprintf("%s-%d.log", name, len(cp.processes)))
+	process, err := Run(log, filepath.Join(Assets(), name), slices.Concat(cp.flags, flags)...)
 	if err == nil {
 		cp.processes = append(cp.processes, process)
 	}
@@ -230,6 +231,11 @@ func (cp *ControlPlane) run(name string, flags ...string) error {
 
 // StartScheduler adds the scheduler to a control plane that was started without.
 func (cp *ControlPlane) StartScheduler() error { return cp.run("kube-scheduler") }
+
+// StartEviction adds the controller that evicts pods from devices with a NoExecute taint.
+func (cp *ControlPlane) StartEviction() error {
+	return cp.run("kube-controller-manager", "--controllers=device-taint-eviction-controller")
+}
 
 // StopAPIServer stops only the API server. The data stays.
 func (cp *ControlPlane) StopAPIServer() error { return cp.env.ControlPlane.APIServer.Stop() }

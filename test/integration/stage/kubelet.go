@@ -103,6 +103,23 @@ func (k *Kubelet) activePods(ctx context.Context) []*corev1.Pod {
 // Stop stops the kubelet.
 func (k *Kubelet) Stop() { k.stop() }
 
+// FinishEviction waits until a pod is being deleted, and then ends it as a kubelet would.
+func (k *Kubelet) FinishEviction(ctx context.Context, name string) error {
+	pods := k.client.CoreV1().Pods(Namespace)
+	var pod *corev1.Pod
+	err := Await(ctx, "the eviction of pod "+name, func(ctx context.Context) (done bool, err error) {
+		pod, err = pods.Get(ctx, name, metav1.GetOptions{})
+		return err == nil && pod.DeletionTimestamp != nil, err
+	})
+	if err != nil {
+		return err
+	}
+	if err := k.Unprepare(ctx, pod); err != nil {
+		return err
+	}
+	return pods.Delete(ctx, name, *metav1.NewDeleteOptions(0))
+}
+
 // Prepare prepares a pod's claims, and returns the environment that the CDI
 // specs give its container. Like a kubelet, it retries.
 func (k *Kubelet) Prepare(ctx context.Context, pod *corev1.Pod) ([]string, error) {

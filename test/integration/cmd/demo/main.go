@@ -56,7 +56,8 @@ func run(ctx context.Context, keep bool) (err error) {
 	defer func() { err = errors.Join(err, s.Close()) }()
 
 	d := &demo{Stage: s}
-	for _, chapter := range []func(context.Context) error{d.publish, d.claim, d.fallSick, d.withhold, d.restartKubelet, d.inspect} {
+	chapters := []func(context.Context) error{d.publish, d.claim, d.fallSick, d.withhold, d.restartKubelet, d.inspect, d.maintain}
+	for _, chapter := range chapters {
 		fmt.Println()
 		if err := chapter(ctx); err != nil {
 			return err
