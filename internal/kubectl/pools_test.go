@@ -145,11 +145,14 @@ func TestLostHardwareIsAProblemAndPlannedWorkIsNot(t *testing.T) {
 
 func TestTheNodeConditionCounts(t *testing.T) {
 	const yes, no = corev1.ConditionTrue, corev1.ConditionFalse
+	lost := condition(yes, "", 1)
+	lost.Message = "1 of 1 devices are on offer; no longer found: w. Rules in force: none"
 	capitals := with(slice("a", 1, 1, x), func(s *resourceapi.ResourceSlice) { s.Spec.Driver = "D.example" })
 	checkIncidents(t, nil, map[string]incident{
 		"true":            {[]any{slice("a", 1, 1, x), node("a", condition(yes, "", 11))}, "", "", "OK"},
 		"stale":           {[]any{slice("a", 1, 1, x), node("a", condition(yes, "", 12))}, "", "StaleCondition", "12m ago: the driver has stopped"},
-		"false":           {[]any{slice("a", 1, 1, x), node("a", condition(no, "ScanFailed", 1))}, "", "DevicesNotReady", "90m ago: d.example/DevicesReady is False: ScanFailed: why"},
+		"false":           {[]any{slice("a", 1, 1, x), node("a", condition(no, "ScanFailed", 1))}, "", "DevicesNotReady", "90m ago: on Node a, d.example/DevicesReady is False: ScanFailed: why"},
+		"it names a loss": {[]any{slice("a", 1, 1, x), node("a", lost)}, "--problems", "", "on a: DevicesLeft: 1 of 1 devices are on offer; no longer found: w"},
 		"with capitals":   {[]any{capitals, node("a", condition(no, "", 1))}, "--driver D.example", "DevicesNotReady", "1 DevicesNotReady"},
 		"without a pool":  {[]any{slice("idle", 1, 1, x), node("a", condition(yes, "", 40))}, "--problems", "StaleCondition", "d.example on a: StaleCondition"},
 		"under a cordon":  {[]any{slice("a", 1, 1, tainted("x", "xid")), cordon("x"), node("a", condition(no, eventname.NoDevicesOnOffer, 1))}, "", "", "OK"},

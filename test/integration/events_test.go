@@ -79,6 +79,7 @@ func TestKubectlShowsAProblemFromEventsUntilItEnds(t *testing.T) {
 func TestAContestedPoolIsReportedOnTheOwnerThatLost(t *testing.T) {
 	s := newScenario(t)
 	s.mayRecord(metav1.NamespaceDefault)
+	s.node("a")
 	first, second := s.centralOwner("first"), s.centralOwner("second")
 	s.startRecording(&wire.Tap{}, resourceslice.Options{Owner: first, Resources: fixture.Only("p", fixture.SharedPool(1, 1))}).settle()
 	s.startRecording(&wire.Tap{}, resourceslice.Options{Owner: second, Resources: fixture.Only("p", fixture.SharedPool(1, 2))})

@@ -38,6 +38,7 @@ type checker struct {
 	census   *census.Census
 	scope    *census.Scope
 	warnings warnings
+	losses   map[nodeKey]*loss
 	stock    *stock
 	report   *Report
 	// rows has the positions in the report of each node's own pools.
@@ -69,6 +70,7 @@ func Check(ctx context.Context, from source.Source, q Query) (*Report, error) {
 		Notes:    append([]string{}, taken.Unchecked...),
 		Time:     from.Now().Truncate(time.Second),
 	}
+	c.gatherLosses()
 	c.checkPools()
 	c.checkNodes()
 	c.checkOwners()
@@ -90,7 +92,7 @@ func (c *checker) checkPools() {
 		pool := c.census.Pool(id)
 		c.stock.add(pool)
 		for _, reach := range pool.Reaches {
-			if l := c.warnings.losses[keyOf(id.Driver, reach.Node)]; l != nil {
+			if l := c.losses[keyOf(id.Driver, reach.Node)]; l != nil {
 				l.strikeOff(pool)
 			}
 		}

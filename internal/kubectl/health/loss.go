@@ -6,27 +6,44 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/slicekeeper/slicekeeper/internal/kube/eventname"
 	"github.com/slicekeeper/slicekeeper/internal/kubectl/census"
 )
 
-// loss is an Event that names devices which have left a node. No Event takes it back.
+// loss is a driver's word that devices have left a node.
 type loss struct {
-	warning
+	Problem
+	// fails is set if the driver has made it a warning. Only it can tell whether its devices may come and go.
+	fails bool
 	// away has the names that no pool of the node has been seen to have again.
 	away sets.Set[string]
 }
 
-// namedDevices finds the list at the end of such an Event's message.
-var namedDevices = regexp.MustCompile(`((?:\S+, )*\S+)(?: and \d+ more)?$`)
+// lostDevices finds their names in the message of an Event or of a condition.
+var lostDevices = regexp.MustCompile(`no longer (?:finds|found:) ((?:\S+, )*[\w./-]*\w)`)
 
-func lossOf(w warning) *loss {
-	l := &loss{warning: w, away: sets.New[string]()}
-	if match := namedDevices.FindStringSubmatch(w.message); match != nil {
+func newLoss(p Problem, fails bool) *loss {
+	l := &loss{Problem: p, fails: fails, away: sets.New[string]()}
+	if match := lostDevices.FindStringSubmatch(p.Message); match != nil {
 		l.away.Insert(strings.Split(match[1], ", ")...)
 	}
 	return l
+}
+
+// gatherLosses adds those in true conditions, which outlast the Events. A false one is a problem already.
+func (c *checker) gatherLosses() {
+	c.losses = map[nodeKey]*loss{}
+	for _, w := range c.warnings.left {
+		c.losses[keyOf(w.pool.Driver, w.node())] = newLoss(w.problem(), !w.normal)
+	}
+	for node, condition := range c.conditions() {
+		if c.losses[node] == nil && condition.Status == corev1.ConditionTrue && lostDevices.MatchString(condition.Message) {
+			c.losses[node] = newLoss(problem(eventname.DevicesLeft, "%s (condition of Node %s)", condition.Message, node.node), false)
+		}
+	}
 }
 
 // strikeOff forgets the devices that a pool has again, or that are away on purpose.
@@ -44,16 +61,16 @@ func (l *loss) strikeOff(pool *census.Pool) {
 	}
 }
 
-// checkLosses follows checkPools. Only the driver can tell whether its devices may come and go.
+// checkLosses follows checkPools.
 func (c *checker) checkLosses() {
-	for _, key := range slices.SortedFunc(maps.Keys(c.warnings.losses), nodeKey.compare) {
-		l := c.warnings.losses[key]
+	for _, key := range slices.SortedFunc(maps.Keys(c.losses), nodeKey.compare) {
+		l := c.losses[key]
 		switch {
 		case len(l.away) == 0 || !c.scope.Has(key.node):
-		case !l.normal:
-			c.blame(key, l.problem())
+		case l.fails:
+			c.blame(key, l.Problem)
 		case len(c.query.Pools) == 0 || len(c.rows[key]) > 0:
-			c.report.Notices = append(c.report.Notices, OtherProblem{Driver: key.driver, Node: key.node, Problem: l.problem()})
+			c.report.Notices = append(c.report.Notices, OtherProblem{Driver: key.driver, Node: key.node, Problem: l.Problem})
 		}
 	}
 }

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -18,11 +19,9 @@ import (
 func (c *checker) checkNodes() {
 	if nodes := c.census.Nodes; nodes != nil {
 		c.stock.share(nodes)
-		for _, name := range nodes.Names() {
-			if c.scope.Has(name) {
-				c.checkConditions(nodes.Get(name))
-			}
-		}
+	}
+	for key, condition := range c.conditions() {
+		c.checkCondition(key, condition)
 	}
 
 	served := sets.New[string]()
@@ -39,31 +38,41 @@ func (c *checker) checkNodes() {
 	}
 }
 
-func (c *checker) checkConditions(node *corev1.Node) {
-	for _, condition := range node.Status.Conditions {
-		driver, _ := conditionname.Driver(condition.Type)
-		if c.query.Driver != "" && !strings.EqualFold(driver, c.query.Driver) {
-			continue
+// conditions yields those of the drivers and nodes that were asked for.
+func (c *checker) conditions() iter.Seq2[nodeKey, corev1.NodeCondition] {
+	return func(yield func(nodeKey, corev1.NodeCondition) bool) {
+		if c.census.Nodes == nil {
+			return
 		}
-		key := keyOf(driver, node.Name)
-		said := fmt.Sprintf("%s is %s", condition.Type, condition.Status)
-		if detail := strings.Trim(condition.Reason+": "+condition.Message, ": "); detail != "" {
-			said += ": " + detail
+		for _, name := range c.census.Nodes.Names() {
+			for _, condition := range c.census.Nodes.Get(name).Status.Conditions {
+				driver, _ := conditionname.Driver(condition.Type)
+				asked := c.scope.Has(name) && (c.query.Driver == "" || strings.EqualFold(driver, c.query.Driver))
+				if asked && !yield(keyOf(driver, name), condition) {
+					return
+				}
+			}
 		}
+	}
+}
 
-		switch {
-		case c.report.Time.Sub(condition.LastHeartbeatTime.Time) > conditionname.StaleAfter:
-			p := problem(StaleCondition, "the driver has stopped renewing its condition on Node %s; it last said that %s", node.Name, said)
-			p.Since = condition.LastHeartbeatTime.Time
-			c.blame(key, p)
-		case condition.Status == corev1.ConditionTrue:
-		case condition.Reason == eventname.NoDevicesOnOffer && c.stock.own[key].allCordoned():
-			// The driver does not know that this is planned.
-		default:
-			p := problem(DevicesNotReady, "%s (condition of Node %s)", said, node.Name)
-			p.Since = condition.LastTransitionTime.Time
-			c.blame(key, p)
-		}
+func (c *checker) checkCondition(key nodeKey, condition corev1.NodeCondition) {
+	said := fmt.Sprintf("%s is %s", condition.Type, condition.Status)
+	if detail := strings.Trim(condition.Reason+": "+condition.Message, ": "); detail != "" {
+		said += ": " + detail
+	}
+	switch {
+	case c.report.Time.Sub(condition.LastHeartbeatTime.Time) > conditionname.StaleAfter:
+		p := problem(StaleCondition, "the driver has stopped renewing its condition on Node %s; it last said that %s", key.node, said)
+		p.Since = condition.LastHeartbeatTime.Time
+		c.blame(key, p)
+	case condition.Status == corev1.ConditionTrue:
+	case condition.Reason == eventname.NoDevicesOnOffer && c.stock.own[key].allCordoned():
+		// The driver does not know that this is planned.
+	default:
+		p := problem(DevicesNotReady, "on Node %s, %s", key.node, said)
+		p.Since = condition.LastTransitionTime.Time
+		c.blame(key, p)
 	}
 }
 

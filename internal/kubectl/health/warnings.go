@@ -23,9 +23,9 @@ type warnings struct {
 	byPool map[census.PoolID][]warning
 	// general has those on an owner that name no pool.
 	general []warning
-	// losses has the latest DevicesLeft on each Node, also if that is no warning.
-	losses map[nodeKey]*loss
-	rules  []RulesProblem
+	// left has the latest DevicesLeft on each Node, also if that is no warning.
+	left  []warning
+	rules []RulesProblem
 }
 
 // owner is the object of a driver's Events. A contested pool has two.
@@ -114,14 +114,14 @@ func readWarnings(ctx context.Context, from source.Source, driver string, nodes 
 		return warnings{}, err
 	}
 
-	found := warnings{byPool: map[census.PoolID][]warning{}, losses: map[nodeKey]*loss{}, rules: currentRulesProblems(ctx, from, onRules)}
+	found := warnings{byPool: map[census.PoolID][]warning{}, rules: currentRulesProblems(ctx, from, onRules)}
 	for _, w := range slices.SortedFunc(maps.Values(latest), compareWarnings) {
 		// A new process does not know that its predecessor's scan failed, and so never says that it has recovered.
 		restarted := w.reason == eventname.ScanFailed && started[w.speaker()].After(w.last)
 		switch {
 		case restarted || w.ownerIsGone(nodes):
 		case w.reason == eventname.DevicesLeft && w.node() != "":
-			found.losses[keyOf(w.pool.Driver, w.node())] = lossOf(w)
+			found.left = append(found.left, w)
 		case w.normal:
 		case w.pool.Name == "":
 			found.general = append(found.general, w)
