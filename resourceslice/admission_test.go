@@ -323,3 +323,35 @@ func TestWhatAdmissionStripsFromOneDeviceCostsOnlyThatDevice(t *testing.T) {
 		}
 	}
 }
+
+func TestContentThatWasTakenLongAgoIsTriedBeforeItChangesSlice(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(sketch("a|b"))
+		w.refuseDevice("b")
+		require.NoError(w, c.UpdatePool("p", sketch("a|c|b")))
+		w.pass(time.Hour)
+		assert.Equal(w, []string{"a", "b"}, w.offered("p"))
+	})
+}
+
+func TestANewInstanceCompletesAPoolAroundASliceThatItCannotWrite(t *testing.T) {
+	for name, test := range map[string]struct {
+		pool     string
+		complete bool
+	}{
+		"plain devices":                   {"a|b|c", true},
+		"not if that would free counters": {"S|b left:S|whole:SS", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.publish(sketch(test.pool)).Stop()
+				w.delete(2)
+				w.failSlicesWith("b", errPolicy)
+				require.NoError(w, w.start(resourceslice.Options{}).UpdatePool("p", sketch("b c")))
+				w.pass(time.Hour)
+				assert.Equal(w, test.complete, int(w.Slices()[0].Spec.Pool.ResourceSliceCount) == len(w.Slices()))
+				assert.Contains(w, w.names("p"), "b")
+			})
+		})
+	}
+}

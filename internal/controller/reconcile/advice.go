@@ -15,9 +15,12 @@ const maxDryRunFailures = 7
 type advice struct {
 	// unavailable is set if the rest of the pass has to do without.
 	unavailable bool
-	// failures counts the times in a row that dry runs got no answer.
+	// failures counts the times in a row that dry runs and probes got no answer.
 	failures int
 }
+
+// answered notes that a dry run or a probe has succeeded.
+func (a *advice) answered() { a.failures = 0 }
 
 // inVain notes that a dry run has failed, and reports whether that makes advice unavailable.
 func (a *advice) inVain(ctx context.Context, err error) bool {
@@ -37,7 +40,7 @@ func (a *advice) inVain(ctx context.Context, err error) bool {
 // heed divides the failures of dry runs into those to act on and those to ignore.
 func (a *advice) heed(ctx context.Context, report writer.Report) (heeded, ignored []writer.Failure) {
 	if len(report.Successes) > 0 {
-		a.failures = 0
+		a.answered()
 	}
 	unanswered := false
 	for _, f := range report.Failures {
@@ -57,8 +60,12 @@ func (a *advice) heed(ctx context.Context, report writer.Report) (heeded, ignore
 	return heeded, ignored
 }
 
-// worthRetrying notes that a probe has failed, and reports whether to send it again later.
+// worthRetrying notes how a probe went, and reports whether to send it again later.
 func (a *advice) worthRetrying(ctx context.Context, err error) bool {
+	if err == nil {
+		a.answered()
+		return false
+	}
 	// A probe's content is the library's own, so any refusal of it is final.
 	if a.inVain(ctx, err) || apiclient.Classify(err) == apiclient.Refused {
 		return false

@@ -82,10 +82,10 @@ func (a *alterations) verify(ctx context.Context, s *server, render renderFunc) 
 		if !s.Off().Has(gate) {
 			answers, err := sendCanary(ctx, s.client, gate, a.evidence[gate], render)
 			switch {
-			case err == nil:
-				s.learn(answers)
 			case s.advice.worthRetrying(ctx, err):
 				return err
+			case err == nil:
+				s.learn(answers)
 			default:
 				a.presumed |= gate & a.presumable &^ s.Confirmed
 				s.Knowledge = a.over(s.Knowledge)

@@ -81,6 +81,7 @@ func (s *sender) sendProbes(ctx context.Context, probes []plan.Step) *Result {
 			if err != nil {
 				return nil
 			}
+			s.server.advice.answered()
 			s.server.learn(answers)
 		}
 	}
@@ -98,6 +99,9 @@ func (s *sender) confirmGates(ctx context.Context, g goal) {
 	defer cancel()
 	known, content := s.server.Current, sample(plan.Bodies(s.stored.newest), gates)
 	answers, err := s.env.Client.ProbeGates(limited, content, s.renderProbe)
+	if err == nil {
+		s.server.advice.answered()
+	}
 	s.alterations.hear(&s.server, answers, content, gates)
 	if s.server.Current != known || s.alterations.suspected != 0 || ctx.Err() != nil {
 		return

@@ -112,17 +112,21 @@ func (p *pass) hold(g goal) goal {
 		return slices.ContainsFunc(writes.Steps(), func(s plan.Step) bool { return s.Verb != plan.Delete && p.refusals.has(s) })
 	}
 	var held plan.Plan
-	g.Target, held = p.reduce(request, p.history.base(p.stored.own), p.planHold)
+	base := p.history.base(p.stored.own)
+	g.Target, held = p.reduce(request, base, p.planHold)
 	if refusedWrite(held) && len(p.stored.newest) > 0 && !plan.Complete(p.stored.newest) {
 		// The last good content cannot come back, so make do with what is stored.
-		g.Target, held = p.reduce(request, salvage(p.stored.own), p.planHold)
+		base = salvage(p.stored.own)
+		g.Target, held = p.reduce(request, base, p.planHold)
 	}
 
 	// In a contested pool, a new slice or generation would spoil the other's.
 	contested := p.input != nil && len(p.stored.foreign) > 0
 	// Slices that the driver has yet to vouch for are not put back when someone deletes them.
 	wiped := p.turn.Tentative && p.history.damaged(p.stored.newest)
-	g.frozen = contested || wiped || refusedWrite(held) || len(p.denials) > 1 || p.ownerErr != nil && held.Creates()
+	// Beside partitions that cannot go, an empty slice would free the counters of the lost ones.
+	freesCounters := base.Salvaged && held.Creates() && slices.ContainsFunc(g.Bodies, target.SharesCounters)
+	g.frozen = contested || wiped || freesCounters || refusedWrite(held) || len(p.denials) > 1 || p.ownerErr != nil && held.Creates()
 	if g.frozen {
 		return g
 	}

@@ -117,12 +117,13 @@ func (r *refusals) suspectAmong(bodies []body.Body) int {
 func (r *refusals) nextLimit(limit target.Limit, step plan.Step, newest int64, lossy bool) target.Limit {
 	old := step.Old
 	offersNothing := old == nil || old.Generation < newest || len(old.Body.Devices())+len(old.Body.CounterSets()) == 0
+	cannotStay := offersNothing && (limit >= target.Unchanged || lossy)
 	switch {
 	case limit < target.NoNewTaints && !r.steps[refusalKey(step)].inferred: // A 5xx costs no device.
 		return target.NoNewTaints
-	case offersNothing && limit == target.Unchanged && step.Body.Features().Has(feature.Taints):
+	case cannotStay && limit < target.NoTaints && step.Body.Features().Has(feature.Taints):
 		return target.NoTaints
-	case offersNothing && (limit >= target.Unchanged || lossy):
+	case cannotStay:
 		return target.Empty
 	default:
 		return max(limit, target.Unchanged)

@@ -17,6 +17,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/plan"
 	"github.com/slicekeeper/slicekeeper/internal/pool/target"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 )
 
 func create(index int, words string) plan.Step {
@@ -77,4 +78,10 @@ func TestARefusedSliceIsNotMadeAgainWithoutFieldsThatItNeeds(t *testing.T) {
 	r, step := newRefusals(time.Hour), create(0, "a")
 	assert.Equal(t, target.Unchanged, r.nextLimit(target.NoNewTaints, step, 1, false))
 	assert.Equal(t, target.Empty, r.nextLimit(target.NoNewTaints, step, 1, true))
+}
+
+func TestASliceThatCannotBeMadeAsItWasLosesItsTaintedDevicesFirst(t *testing.T) {
+	r, create := newRefusals(time.Second), plan.Step{Verb: plan.Create, Body: body.Encode(fixture.Sketch("healthy sick!"))}
+	assert.Equal(t, target.NoTaints, r.nextLimit(target.NoNewTaints, create, 1, true))
+	assert.Equal(t, target.Empty, r.nextLimit(target.NoTaints, create, 1, true))
 }

@@ -108,6 +108,7 @@ func (p *pass) concludeStored(g goal, r *Result, now time.Time) {
 	p.history.observe(p.stored.own, p.stored.newest, wantsNoSlice(p.input))
 	p.last.remember(g, p.input, &p.server)
 	p.writer.ForgetFailures()
+	p.writer.Answers.Lapse()
 	p.history.minGeneration, p.history.reserved, p.history.lost = 0, g.Reserved, g.Lost
 
 	// A stray pool is remembered for a while, to notice if someone keeps creating it.

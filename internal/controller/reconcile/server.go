@@ -66,10 +66,10 @@ func (s *server) probeLayout(ctx context.Context, inventory *input.Input, render
 		return render(body.Encode(spec))
 	})
 	switch {
-	case err == nil:
-		s.learn(answers)
 	case s.advice.worthRetrying(ctx, err):
 		return err
+	case err == nil:
+		s.learn(answers)
 	default:
 		s.advice.unavailable = true
 	}

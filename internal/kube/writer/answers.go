@@ -11,7 +11,7 @@ import (
 )
 
 // Answers holds what the server has made of some content, by its key. It survives
-// retries and new input, so that nothing is tried by dry run twice.
+// retries and new input, so that no change is tried by dry run twice.
 type Answers map[body.Key]answer
 
 type answer struct {
@@ -40,6 +40,12 @@ func (a Answers) Altered(b body.Body) *body.Body { return a[b.Key()].altered }
 // KeepOnly forgets all content but that with the given keys.
 func (a Answers) KeepOnly(keys sets.Set[body.Key]) {
 	maps.DeleteFunc(a, func(key body.Key, _ answer) bool { return !keys.Has(key) })
+}
+
+// Lapse forgets what the server took as it was. That is for when the pool is as it
+// should be, since admission may have changed by the time of the next change.
+func (a Answers) Lapse() {
+	maps.DeleteFunc(a, func(_ body.Key, learnt answer) bool { return learnt.altered == nil })
 }
 
 // Doubt forgets what the server altered, since it may have been reconfigured,

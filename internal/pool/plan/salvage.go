@@ -7,11 +7,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/input"
 )
 
 // Salvage makes consistent content out of an incomplete pool when nothing better
-// is known. It keeps the slice count where it can, so that a half-written
-// generation is finished, and prefers newer slices where two disagree.
+// is known. It keeps the slice count where it can, with empty slices for the missing
+// ones: the server may refuse to write the others again for a new generation. Where
+// two slices disagree, it prefers the newer.
 //
 // The result lacks whatever the missing slices held, which may be in use.
 func Salvage(observed []*Slice) []body.Body {
@@ -19,15 +21,18 @@ func Salvage(observed []*Slice) []body.Body {
 	if len(newest) == 0 {
 		return nil
 	}
-	holders, _ := assign(observed, min(newest[0].Count, maxIndex(observed)+1))
-	holders = slices.DeleteFunc(holders, func(s *Slice) bool { return s == nil })
-	if len(holders) == 0 {
-		holders = newest
+	holders, _ := assign(observed, min(newest[0].Count, input.MaxSlices))
+	present := slices.DeleteFunc(slices.Clone(holders), func(s *Slice) bool { return s == nil })
+	switch {
+	case len(present) == 0:
+		holders, present = newest, newest
+	case newest[0].Count > input.MaxSlices:
+		holders = present
 	}
 
 	headers, counterSets := map[*Slice]body.Spec{}, sets.New[string]()
 	var counters []resourceapi.CounterSet
-	byAge := slices.SortedFunc(slices.Values(holders), newestFirst)
+	byAge := slices.SortedFunc(slices.Values(present), newestFirst)
 	for _, slice := range byAge {
 		header := slice.Body.Header()
 		header.SharedCounters = slices.DeleteFunc(header.SharedCounters, func(set resourceapi.CounterSet) bool {
@@ -43,6 +48,10 @@ func Salvage(observed []*Slice) []body.Body {
 		salvaged[slice] = body.Assemble(headers[slice], devices)
 	}
 
+	gap := headers[byAge[0]]
+	gap.SharedCounters = nil
+	salvaged[nil] = body.Assemble(gap, nil)
+
 	bodies := make([]body.Body, len(holders))
 	for i, slice := range holders {
 		bodies[i] = salvaged[slice]
@@ -53,12 +62,4 @@ func Salvage(observed []*Slice) []body.Body {
 func repeats(seen sets.Set[string], name string) bool {
 	defer seen.Insert(name)
 	return seen.Has(name)
-}
-
-func maxIndex(observed []*Slice) int {
-	highest := -1
-	for _, slice := range observed {
-		highest = max(highest, slice.Index)
-	}
-	return highest
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
+	"github.com/slicekeeper/slicekeeper/internal/pool/validate"
 )
 
 type counterID struct{ set, name string }
@@ -26,6 +27,16 @@ func newBudget(counterSets []resourceapi.CounterSet) budget {
 		}
 	}
 	return b
+}
+
+// sound reports whether the amounts are fit to compute with. Those of invalid input may not be.
+func (b budget) sound() bool {
+	for _, amount := range b {
+		if !validate.IsAmount(amount) {
+			return false
+		}
+	}
+	return true
 }
 
 // covers reports whether all of the amounts are left.

@@ -23,7 +23,7 @@ func Unsent(dropped feature.Set) feature.Set { return dropped & (Probed | featur
 // Exposed returns the gates that would do stored content harm by being turned off.
 // The scheduler ignores taints and a bare BindsToNode, on 1.36 a list attribute fails
 // every claim that looks at its device, and a slice with partitions is skipped whole.
-// A partition with compatibility groups is skipped even if it would be safe without them.
+// So is a pool with compatibility groups, even if it would be safe without them.
 func Exposed(b body.Body) feature.Set {
 	gates := b.Features() & (feature.ListAttributes | feature.CompatibilityGroups)
 	if b.Features().Has(feature.Taints) && slices.ContainsFunc(b.Devices(), body.Device.Blocked) {

@@ -186,6 +186,11 @@ func Leaving(stored, wanted []body.Body, dropped feature.Set) []string {
 	return sets.List(offered(stored).Difference(offered(wanted)))
 }
 
+// SharesCounters reports whether a slice has a partition whose counters are in another.
+func SharesCounters(b body.Body) bool {
+	return slices.ContainsFunc(b.Devices(), func(device body.Device) bool { return !selfContained(b, device) })
+}
+
 // selfContained reports whether all that shares counters with a device is in its slice.
 func selfContained(b body.Body, device body.Device) bool {
 	return !slices.ContainsFunc(device.CounterSets(), func(set string) bool { return !slices.Contains(b.CounterSets(), set) })

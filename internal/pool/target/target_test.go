@@ -351,3 +351,16 @@ func TestPartitionsThatWereStoredWithoutTheirCountersAreBadNews(t *testing.T) {
 	got, _ = Reduced(r, Base{Bodies: bodies("S T|whole left:S other:T plain")})
 	assert.Equal(t, "other plain", sketch(got), "admission strips them")
 }
+
+func TestMissingCountersAreBadNewsWhateverHasDroppedThem(t *testing.T) {
+	for name, test := range map[string]struct{ stored, input, want string }{
+		"beside charged partitions": {"S T|whole left:S other:T plain", "S T|whole:SS left:S other:T plain", "other plain"},
+		"all of them":               {"S T|whole left other plain", "S T|whole:SS left:S other:T plain", "whole other plain"},
+		"another device is invalid": {"S T|whole left:S other:T plain", "S T|whole:SS left:S other:T plain?", "other plain"},
+		"the partition is invalid":  {"S T|whole left:S other:T plain", "S T|whole:SS? left:S other:T plain", "other plain"},
+		"all that is stored fits":   {"S|left right:S", "S|whole:SS left:S right:S", "left right"},
+	} {
+		got, _ := Reduced(request(specs(test.input), input.Settings{}, "", 0), Base{Bodies: bodies(test.stored)})
+		assert.Equal(t, test.want, sketch(got), name)
+	}
+}

@@ -15,7 +15,7 @@ const maxExponent = 308
 // every claim that considers its device, depending on the release.
 func amount(q resource.Quantity, path *field.Path) field.ErrorList {
 	switch {
-	case isAmount(q):
+	case IsAmount(q):
 		return nil
 	case !isComputable(q):
 		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, "must have an exponent between -308 and 308, or arithmetic on it can hang the scheduler")}
@@ -39,7 +39,7 @@ func counterAmount(q resource.Quantity, path *field.Path) field.ErrorList {
 }
 
 func isCounterAmount(q resource.Quantity) bool {
-	if !isAmount(q) {
+	if !IsAmount(q) {
 		return false
 	}
 	var buffer [32]byte
@@ -47,8 +47,8 @@ func isCounterAmount(q resource.Quantity) bool {
 	return len(digits) <= maxCounterDigits
 }
 
-// isAmount is [amount] for loops in which building a path would cost the most.
-func isAmount(q resource.Quantity) bool { return q.Sign() >= 0 && isComputable(q) }
+// IsAmount is [amount] for loops in which building a path would cost the most.
+func IsAmount(q resource.Quantity) bool { return q.Sign() >= 0 && isComputable(q) }
 
 // isComputable must not compare q: that writes out all digits of 1e999999999.
 func isComputable(q resource.Quantity) bool {

@@ -59,7 +59,7 @@ func key[V any](r Rules, entries map[resourceapi.QualifiedName]V, name resourcea
 
 func capacity(c resourceapi.DeviceCapacity, shared bool, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
-	if !isAmount(c.Value) {
+	if !IsAmount(c.Value) {
 		errs = amount(c.Value, path.Child("value"))
 	}
 	switch {

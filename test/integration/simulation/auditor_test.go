@@ -51,6 +51,11 @@ func (a *auditor) stored(event watch.EventType, slice *resourceapi.ResourceSlice
 	}
 	a.mu.Unlock()
 	a.meter.stored(event, slice)
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	f := facts{auditor: a, name: slice.Spec.Pool.Name}
+	hold.noteUncharged(f.storedSlices().Devices(), f.everKnown())
 }
 
 func (a *auditor) facts(pool string) facts {
@@ -79,9 +84,8 @@ func (a *auditor) check(twin offer) {
 func (a *auditor) checkMissing(f facts, status resourceslice.PoolStatus, twin sets.Set[string]) {
 	for _, d := range f.present() {
 		id := id{f.name, d.name}
-		tooLarge := clash([]device{d}, f.sizes) != ""
 		healthy := a.wanted.Has(id) || a.ruledOut.Has(id)
-		if a.offer[f.name].Has(d.name) || !healthy || tooLarge || f.gateOffUnnoticed(d.name) {
+		if a.offer[f.name].Has(d.name) || !healthy || f.tooLarge(d) || f.gateOffUnnoticed(d.name) {
 			continue
 		}
 		if !slices.ContainsFunc(excuses, func(e excuse) bool { return e.named(status, d.name) && e.holds(f, d) }) {

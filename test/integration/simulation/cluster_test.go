@@ -70,10 +70,17 @@ func (c cluster) String() string {
 // misreads reports whether the scheduler lacks a gate that a stored device depends on.
 func (c cluster) misreads(slice *resourceapi.ResourceSlice, device resourceapi.Device) bool {
 	isPartition := func(d resourceapi.Device) bool { return len(d.ConsumesCounters) > 0 }
-	hasGroups := func(c resourceapi.DeviceCounterConsumption) bool { return len(c.CompatibilityGroups) > 0 }
 	return !c.Enabled(taintsGate) && hasTaints(device) ||
-		!c.Enabled(groupsGate) && slices.ContainsFunc(device.ConsumesCounters, hasGroups) ||
 		!c.Enabled(countersGate) && (len(slice.Spec.SharedCounters) > 0 || slices.ContainsFunc(slice.Spec.Devices, isPartition))
+}
+
+// skipsPoolOf reports whether a slice has compatibility groups without their gate.
+// The scheduler ignores such a slice, and takes its pool to be incomplete.
+func (c cluster) skipsPoolOf(slice *resourceapi.ResourceSlice) bool {
+	hasGroups := func(c resourceapi.DeviceCounterConsumption) bool { return len(c.CompatibilityGroups) > 0 }
+	return !c.Enabled(groupsGate) && slices.ContainsFunc(slice.Spec.Devices, func(d resourceapi.Device) bool {
+		return slices.ContainsFunc(d.ConsumesCounters, hasGroups)
+	})
 }
 
 func (c cluster) rules() admission.Rules {

@@ -41,6 +41,9 @@ func (f facts) wasOffered(d device) bool { return f.mayBeInUse.Has(id{f.name, d.
 // bad reports whether a device has to be kept off offer for its own sake.
 func (f facts) bad(d device) bool { return !f.wanted.Has(id{f.name, d.name}) || d.defect != "" }
 
+// tooLarge reports whether a partition needs more than its card reports.
+func (f facts) tooLarge(d device) bool { return clash([]device{d}, f.sizes) != "" }
+
 func (f facts) skipsInvalid() bool { return f.inventory && f.skipInvalid }
 
 // refuses reports whether admission keeps a device from being written as it has to be.
@@ -88,9 +91,9 @@ func saysStillOffered(status resourceslice.PoolStatus, device string) bool {
 	return ok && slices.Contains(err.Devices, device)
 }
 
-// gateOffUnnoticed reports whether a device's stored slice has fields whose gate has
+// gateOffUnnoticed reports whether a device depends on stored fields whose gate has
 // been turned off since, while admission refuses the dry run that would tell. The
-// scheduler then ignores or skips them, whoever has published the slice.
+// scheduler then ignores or skips them, whoever has published them.
 func (f facts) gateOffUnnoticed(name string) bool {
 	policy, stored := f.conditions.policy, f.storedSlices()
 	if !policy.refusesDryRuns && !slices.ContainsFunc(stored.Devices(), policy.objectsTo) {
@@ -98,7 +101,7 @@ func (f facts) gateOffUnnoticed(name string) bool {
 	}
 	return slices.ContainsFunc(stored, func(slice *resourceapi.ResourceSlice) bool {
 		i := slices.IndexFunc(slice.Spec.Devices, named(name))
-		return i >= 0 && f.cluster.misreads(slice, slice.Spec.Devices[i])
+		return f.cluster.skipsPoolOf(slice) || i >= 0 && f.cluster.misreads(slice, slice.Spec.Devices[i])
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // hold follows which devices a pool may lack while its input is invalid or refused.
-// Such a pool gains no device and has no taint lifted.
+// Such a pool gains no device, has no taint lifted, and keeps the size of its counters.
 type hold struct {
 	begun bool
 	// offered and instance are from when it began. That instance knows the last good content.
@@ -37,8 +37,30 @@ func (h *hold) note(f facts) {
 	// What a write that is still on its way takes off offer counts too.
 	for _, d := range f.everKnown() {
 		excused := slices.ContainsFunc(deviceExcuses, func(e excuse) bool { return e.holds(f, d) })
-		if excused || !f.wanted.Has(id{f.name, d.name}) || h.begun && h.lostWithSlice(f, d) {
+		if excused || f.tooLarge(d) || !f.wanted.Has(id{f.name, d.name}) || h.begun && (h.lostWithSlice(f, d) || f.linkedToStaleTaint(d)) {
 			h.forfeited.Insert(d.name)
+		}
+	}
+}
+
+// linkedToStaleTaint reports whether a partition shares counters with one whose
+// stored taint the pool cannot lift, and the server no longer takes taints.
+func (f facts) linkedToStaleTaint(d device) bool {
+	return !f.cluster.Enabled(taintsGate) && slices.ContainsFunc(f.storedSlices().Devices(), func(stored resourceapi.Device) bool {
+		return hasTaints(stored) && slices.ContainsFunc(f.linked(d), func(other device) bool { return other.name == stored.Name })
+	})
+}
+
+// noteUncharged forfeits the partitions that are linked to one which is stored
+// without its counters, if they overlap. Known holds all devices of the pool.
+func (h *hold) noteUncharged(stored []resourceapi.Device, known []device) {
+	published := slices.DeleteFunc(slices.Clone(known), func(d device) bool { return !slices.ContainsFunc(stored, named(d.name)) })
+	overlapping, all := overbooked(published, fullSizes()), &pool{devices: known}
+	for _, d := range published {
+		if i := slices.IndexFunc(stored, named(d.name)); len(stored[i].ConsumesCounters) == 0 && d.drawsOn(overlapping...) {
+			for _, other := range append(all.linked(d), d) {
+				h.forfeited.Insert(other.name)
+			}
 		}
 	}
 }
