@@ -355,3 +355,13 @@ func TestANewInstanceCompletesAPoolAroundASliceThatItCannotWrite(t *testing.T) {
 		})
 	}
 }
+
+func TestARefusedDeviceDoesNotHideThatAGateWasTurnedOff(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.publish(sketch("a sick!"))
+		w.failSlicesWith("sick", errPolicy)
+		w.become("1.36", map[string]bool{"DRADeviceTaints": false})
+		w.pass(time.Minute)
+		assert.Equal(w, []string{"a"}, w.names("p"))
+	})
+}

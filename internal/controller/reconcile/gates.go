@@ -6,7 +6,9 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
 	"github.com/slicekeeper/slicekeeper/internal/pool/feature"
@@ -76,16 +78,24 @@ func (s *sender) sendProbes(ctx context.Context, probes []plan.Step) *Result {
 		return result
 	}
 	for _, probe := range probes {
-		for gate := range (probe.Body.Features() & s.server.unknown()).All() {
-			answers, err := sendCanary(ctx, s.server.client, gate, probe.Body, s.renderProbe)
-			if err != nil {
-				return nil
-			}
-			s.server.advice.answered()
-			s.server.learn(answers)
+		if !s.sendCanaries(ctx, s.server.unknown(), probe.Body) {
+			break
 		}
 	}
 	return nil
+}
+
+// sendCanaries asks about those of the gates that some content uses, and reports whether all got an answer.
+func (s *sender) sendCanaries(ctx context.Context, gates feature.Set, like body.Body) bool {
+	for gate := range (gates & like.Features()).All() {
+		answers, err := sendCanary(ctx, s.server.client, gate, like, s.renderProbe)
+		if err != nil {
+			return false
+		}
+		s.server.advice.answered()
+		s.server.learn(answers)
+	}
+	return true
 }
 
 // confirmGates asks about gates in doubt. Without an answer the pool goes on as if
@@ -101,6 +111,9 @@ func (s *sender) confirmGates(ctx context.Context, g goal) {
 	answers, err := s.env.Client.ProbeGates(limited, content, s.renderProbe)
 	if err == nil {
 		s.server.advice.answered()
+	} else if apiclient.Classify(err) == apiclient.Refused || apierrors.IsInternalError(err) {
+		// Admission may object to just that device, and all pools wait for the answer.
+		s.sendCanaries(limited, gates, content)
 	}
 	s.alterations.hear(&s.server, answers, content, gates)
 	if s.server.Current != known || s.alterations.suspected != 0 || ctx.Err() != nil {

@@ -67,11 +67,10 @@ func (c cluster) String() string {
 	return text
 }
 
-// misreads reports whether the scheduler lacks a gate that a stored device depends on.
-func (c cluster) misreads(slice *resourceapi.ResourceSlice, device resourceapi.Device) bool {
+// skips reports whether a slice has counters without their gate. The scheduler ignores such a slice.
+func (c cluster) skips(slice *resourceapi.ResourceSlice) bool {
 	isPartition := func(d resourceapi.Device) bool { return len(d.ConsumesCounters) > 0 }
-	return !c.Enabled(taintsGate) && hasTaints(device) ||
-		!c.Enabled(countersGate) && (len(slice.Spec.SharedCounters) > 0 || slices.ContainsFunc(slice.Spec.Devices, isPartition))
+	return !c.Enabled(countersGate) && (len(slice.Spec.SharedCounters) > 0 || slices.ContainsFunc(slice.Spec.Devices, isPartition))
 }
 
 // skipsPoolOf reports whether a slice has compatibility groups without their gate.

@@ -95,13 +95,12 @@ func saysStillOffered(status resourceslice.PoolStatus, device string) bool {
 // been turned off since, while admission refuses the dry run that would tell. The
 // scheduler then ignores or skips them, whoever has published them.
 func (f facts) gateOffUnnoticed(name string) bool {
-	policy, stored := f.conditions.policy, f.storedSlices()
-	if !policy.refusesDryRuns && !slices.ContainsFunc(stored.Devices(), policy.objectsTo) {
-		return false
-	}
-	return slices.ContainsFunc(stored, func(slice *resourceapi.ResourceSlice) bool {
+	policy := f.conditions.policy
+	refusesProbes := policy.refusesDryRuns || policy.refusesTaints && slices.ContainsFunc(f.storedSlices().Devices(), hasTaints)
+	return refusesProbes && slices.ContainsFunc(f.storedSlices(), func(slice *resourceapi.ResourceSlice) bool {
 		i := slices.IndexFunc(slice.Spec.Devices, named(name))
-		return f.cluster.skipsPoolOf(slice) || i >= 0 && f.cluster.misreads(slice, slice.Spec.Devices[i])
+		misread := i >= 0 && (f.cluster.skips(slice) || !f.cluster.Enabled(taintsGate) && hasTaints(slice.Spec.Devices[i]))
+		return misread || f.cluster.skipsPoolOf(slice)
 	})
 }
 

@@ -37,7 +37,7 @@ func (h *hold) note(f facts) {
 	// What a write that is still on its way takes off offer counts too.
 	for _, d := range f.everKnown() {
 		excused := slices.ContainsFunc(deviceExcuses, func(e excuse) bool { return e.holds(f, d) })
-		if excused || f.tooLarge(d) || !f.wanted.Has(id{f.name, d.name}) || h.begun && (h.lostWithSlice(f, d) || f.linkedToStaleTaint(d)) {
+		if excused || f.tooLarge(d) || !f.wanted.Has(id{f.name, d.name}) || h.begun && (h.lostWithSlice(f, d) || f.linkedToStaleTaint(d) || f.skippedAndRefused(d)) {
 			h.forfeited.Insert(d.name)
 		}
 	}
@@ -48,6 +48,15 @@ func (h *hold) note(f facts) {
 func (f facts) linkedToStaleTaint(d device) bool {
 	return !f.cluster.Enabled(taintsGate) && slices.ContainsFunc(f.storedSlices().Devices(), func(stored resourceapi.Device) bool {
 		return hasTaints(stored) && slices.ContainsFunc(f.linked(d), func(other device) bool { return other.name == stored.Name })
+	})
+}
+
+// skippedAndRefused reports whether the scheduler skips a device's slice for a gate
+// that is off, and admission does not let that slice be written again.
+func (f facts) skippedAndRefused(d device) bool {
+	return slices.ContainsFunc(f.storedSlices(), func(slice *resourceapi.ResourceSlice) bool {
+		skipped := f.cluster.skipsPoolOf(slice) || f.cluster.skips(slice) && holdsAny(slice, []device{d})
+		return skipped && slices.ContainsFunc(slice.Spec.Devices, f.conditions.policy.objectsTo)
 	})
 }
 
