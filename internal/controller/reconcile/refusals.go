@@ -93,9 +93,10 @@ func (r *refusals) add(f writer.Failure, now time.Time) {
 }
 
 // accuse notes which step of a plan was refused although no dry run had warned of it.
+// One whose refusal can leave the pool incomplete outranks the others.
 func (r *refusals) accuse(p plan.Plan) {
 	steps := p.Steps()
-	if i := slices.IndexFunc(steps, r.has); i >= 0 {
+	if i := slices.IndexFunc(steps, r.has); i >= 0 && (p.Risky || r.suspect < 0) {
 		r.suspect, r.culprit = steps[i].Index, refusalKey(steps[i])
 	}
 }
@@ -121,7 +122,7 @@ func (r *refusals) nextLimit(limit target.Limit, step plan.Step, newest int64, l
 	switch {
 	case limit < target.NoNewTaints && !r.steps[refusalKey(step)].inferred: // A 5xx costs no device.
 		return target.NoNewTaints
-	case cannotStay && limit < target.NoTaints && step.Body.Features().Has(feature.Taints):
+	case (cannotStay || limit == target.Unchanged) && limit < target.NoTaints && step.Body.Features().Has(feature.Taints):
 		return target.NoTaints
 	case cannotStay:
 		return target.Empty

@@ -85,3 +85,25 @@ func TestASliceThatCannotBeMadeAsItWasLosesItsTaintedDevicesFirst(t *testing.T) 
 	assert.Equal(t, target.NoTaints, r.nextLimit(target.NoNewTaints, create, 1, true))
 	assert.Equal(t, target.Empty, r.nextLimit(target.NoTaints, create, 1, true))
 }
+
+func TestASliceThatCannotGoBackToItsTaintsDoesWithoutThem(t *testing.T) {
+	revision := plan.Revision{Generation: 1, Count: 2}
+	stored := &plan.Slice{Revision: revision, Body: body.Encode(fixture.Sketch("healthy"))}
+	update := plan.Step{Verb: plan.Update, Old: stored, Revision: revision, Body: body.Encode(fixture.Sketch("healthy sick!"))}
+	r := newRefusals(time.Second)
+	assert.Equal(t, target.NoTaints, r.nextLimit(target.Unchanged, update, 1, false))
+}
+
+func TestARefusalThatSpoilsNothingDoesNotChangeTheSuspect(t *testing.T) {
+	r := newRefusals(time.Second)
+	refuse := func(index int, device string, risky bool) {
+		step := plan.Step{Verb: plan.Create, Index: index, Body: body.Encode(fixture.Sketch(device))}
+		r.steps[refusalKey(step)] = refusal{}
+		r.accuse(plan.Plan{Stages: [][]plan.Step{{step}}, Risky: risky})
+	}
+	refuse(1, "a", false)
+	assert.Equal(t, 1, r.suspect)
+	refuse(2, "b", true)
+	refuse(1, "a", false)
+	assert.Equal(t, 2, r.suspect)
+}

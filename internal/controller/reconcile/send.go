@@ -37,9 +37,7 @@ func (s *sender) writeNews(ctx context.Context, n news) *Result {
 	s.history.noteTarget(n.target)
 
 	result := s.send(ctx, s.batch(nil, n.plan.Stages...))
-	if s.refusals.suspect < 0 {
-		s.refusals.accuse(n.plan)
-	}
+	s.refusals.accuse(n.plan)
 	return result
 }
 
