@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/dynamic-resource-allocation/kubeletplugin"
@@ -44,13 +45,16 @@ type world struct {
 	filter  resourceslice.Filter
 }
 
-// slowDisk hangs in every call while it is stalled.
+// slowDisk hangs in every call while it is stalled, and takes a while if it is sluggish.
 type slowDisk struct {
 	disk.Folder
-	stalled atomic.Bool
+	stalled, sluggish atomic.Bool
 }
 
 func (d *slowDisk) wait() {
+	if d.sluggish.Load() {
+		time.Sleep(1200 * time.Millisecond)
+	}
 	for d.stalled.Load() {
 		time.Sleep(time.Second)
 	}
@@ -98,12 +102,14 @@ func (driver) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.
 	return map[types.UID]error{claims[0].UID: nil}, nil
 }
 
-func (w *world) start(name string, config node.Config) *pod {
+func (w *world) start(name string, config node.Config) *pod { return w.startOn(w.client, name, config) }
+
+func (w *world) startOn(client kubernetes.Interface, name string, config node.Config) *pod {
 	c, err := resourceslice.New(resourceslice.Options{
-		DriverName: "d.example", KubeClient: w.client, Owner: owner.Node("n"), Filter: w.filter, ErrorHandler: func(context.Context, error, string) {},
+		DriverName: "d.example", KubeClient: client, Owner: owner.Node("n"), Filter: w.filter, ErrorHandler: func(context.Context, error, string) {},
 	})
 	require.NoError(w, err)
-	config.DriverName, config.NodeName, config.Client, config.BootID = "d.example", "n", w.client, "boot"
+	config.DriverName, config.NodeName, config.Client, config.BootID = "d.example", "n", client, "boot"
 	n := node.New((*controller.Controller)(c), config)
 	go func() { _ = c.Start(w.Context()) }()
 	w.running.Store(name, true)

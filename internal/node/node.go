@@ -119,7 +119,7 @@ func (n *Node) Start(ctx context.Context, place Place) {
 		Registrar: place.Registrar, Service: place.Service, Pods: place.Pods, Timeout: n.config.RegistrationTimeout,
 		Kubelet: registration.KubeletOf(n.config.Client.CoreV1().Nodes(), n.config.NodeName), Report: n.core.Report,
 	})
-	n.standing = standing{verdict: n.Registration.Verdict(time.Now()), elected: time.Now()}
+	n.standing = standing{verdict: n.Registration.Verdict(time.Now()), elected: time.Now(), elects: n.config.SingleWriter}
 	n.verdict.Covered = true // Until it has looked for siblings.
 
 	if n.claims != nil {
@@ -136,9 +136,12 @@ func (n *Node) Start(ctx context.Context, place Place) {
 		n.running.Go(func() { n.elect(ctx, place) })
 		n.electing.Await(startPatience)
 	}
-	n.running.Go(func() { n.tidy(ctx, place.Pods) })
-	n.tidying.Await(startPatience)
+	if len(n.config.HealthSources) > 0 {
+		n.running.Go(func() { n.tidy(ctx, place.Pods) })
+		n.tidying.Await(startPatience)
+	}
 	n.running.Go(func() { n.register(ctx) })
+	n.running.Go(func() { n.keepNote(ctx) })
 	n.registering.Await(startPatience)
 }
 

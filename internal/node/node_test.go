@@ -20,6 +20,7 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/node"
 	"github.com/slicekeeper/slicekeeper/internal/node/health"
 	"github.com/slicekeeper/slicekeeper/internal/node/registration"
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 )
 
@@ -380,5 +381,73 @@ func TestAPrepareThatCannotBeRememberedFails(t *testing.T) {
 		p := w.missing()
 		p.stop()
 		assert.ErrorIs(t, p.prepare(w.claim("b")), resourceslice.ErrStopped)
+	})
+}
+
+func TestAPodThatWaitsForTheKubeletWritesBadNewsIfTheOtherCannot(t *testing.T) {
+	scenario(t, func(w *world) {
+		config := everything
+		config.RegistrationTimeout = time.Minute
+		older := w.inherit(config)
+		w.start("newer", config).register(true) // It never submits.
+		older.scan("a b new")
+		older.report(health.Unhealthy, "a")
+		assert.Equal(t, "a! b", w.after(time.Second))
+		assert.Equal(t, "a! b", w.after(time.Hour), "the slices are not the older pod's to withdraw")
+	})
+}
+
+func TestARollbackLiftsItsTaintsOnADiskThatHangs(t *testing.T) {
+	scenario(t, func(w *world) {
+		config := everything
+		config.HealthSources = health.Sources{{Name: "xid"}}
+		older := w.start("older", config)
+		older.scan("a b")
+		config.HealthSources = health.Sources{{Name: "xid"}, {Name: "ecc"}}
+		newer := w.start("newer", config)
+		newer.scan("a b")
+		newer.report(health.Fatal, "a")
+		require.Equal(t, "a! b", w.after(2*time.Second))
+
+		w.dir.stalled.Store(true)
+		w.after(10 * time.Second)
+		newer.stop()
+		assert.Equal(t, "a b", w.after(5*time.Second))
+	})
+}
+
+func TestOnASlowDiskTheOlderPodDoesNotWaitForTheNewerToFail(t *testing.T) {
+	scenario(t, func(w *world) {
+		older, newer := w.start("older", everything), w.start("newer", everything)
+		older.scan("a b")
+		newer.scan("a b")
+		w.after(2 * time.Second)
+		require.True(t, older.Status().StandBy)
+
+		w.dir.sluggish.Store(true)
+		w.after(5 * time.Second)
+		assert.False(t, older.Status().StandBy)
+		w.dir.sluggish.Store(false)
+		w.after(10 * time.Second)
+		assert.True(t, older.Status().StandBy)
+	})
+}
+
+func TestASickDeviceThatAloneKeepsItsPoolGoesWhereTaintsAreDropped(t *testing.T) {
+	scenario(t, func(w *world) {
+		server := memserver.New()
+		server.Admit(func(r memserver.Request) error {
+			for i := 0; r.Slice != nil && i < len(r.Slice.Spec.Devices); i++ {
+				r.Slice.Spec.Devices[i].Taints = nil
+			}
+			return nil
+		})
+		p := w.startOn(server.Client(-1, 0), "pod", everything)
+		require.NoError(t, p.UpdatePool("p", resourceslice.Pool{Slices: []resourceslice.Slice{{Devices: []resourceapi.Device{{Name: "a"}}}}}))
+		require.NoError(t, p.prepare(w.claim("a")))
+		p.RemovePoolsExcept()
+		p.report(health.Fatal, "a")
+		w.after(time.Minute)
+		assert.Empty(t, server.Slices())
 	})
 }

@@ -8,11 +8,15 @@ import (
 	"k8s.io/klog/v2"
 	registerapi "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
+	"github.com/slicekeeper/slicekeeper/internal/async/chore"
 	"github.com/slicekeeper/slicekeeper/internal/controller/desired"
 	"github.com/slicekeeper/slicekeeper/internal/controller/status"
 	"github.com/slicekeeper/slicekeeper/internal/node/election"
 	"github.com/slicekeeper/slicekeeper/internal/node/registration"
 )
+
+// slowElection is far more than reading a file and trying a few locks should take.
+const slowElection = time.Second
 
 // standing is what the role depends on.
 type standing struct {
@@ -20,13 +24,17 @@ type standing struct {
 	// turn is the result of the last election, which was held at elected.
 	turn    election.Role
 	elected time.Time
+	// elects is set if there are any, and slow is when one last took slowElection or more.
+	elects bool
+	slow   time.Time
 	// newerPods names those that have come after this one, whether or not they run.
 	newerPods []string
 }
 
 // currentTurn lets a pod write whose election hangs: two writers are better than none.
+// So does an older pod on a slow disk, where it would hear too late that the newer one fails.
 func (s standing) currentTurn(now time.Time) election.Role {
-	if now.Sub(s.elected) >= election.Patience {
+	if now.Sub(s.elected) >= election.Patience || s.turn == election.Superseded && now.Sub(s.slow) < election.Patience {
 		return election.Writer
 	}
 	return s.turn
@@ -34,7 +42,12 @@ func (s standing) currentTurn(now time.Time) election.Role {
 
 func (s standing) role(now time.Time) desired.Role {
 	switch {
-	case s.verdict.Covered || s.currentTurn(now) != election.Writer:
+	case s.currentTurn(now) != election.Writer:
+		return desired.Role{StandBy: true}
+	case s.verdict.Covered && s.elects && (s.verdict.Withdraw || s.verdict.Waiting):
+		// The pod that serves the kubelet is unable to publish, so bad news is up to this one.
+		return desired.Role{Waiting: s.verdict.Problem}
+	case s.verdict.Covered:
 		return desired.Role{StandBy: true}
 	case s.verdict.Withdraw:
 		return desired.Role{Withdrawn: s.verdict.Problem}
@@ -68,30 +81,30 @@ func (n *Node) register(ctx context.Context) {
 		n.verdict = verdict
 		role := n.role(time.Now())
 		n.core.SetRole(role)
-		if verdict.Withdraw && !withdrawn && role.StandBy {
+		if verdict.Withdraw && !withdrawn && role.Withdrawn == nil {
 			n.core.Report(verdict.Problem) // Otherwise the controller does.
 		}
 		withdrawn = verdict.Withdraw
 	})
 }
 
-// tidy sees to the files that depend on other pods. It is apart from register,
-// which must not wait for the disk.
+// keepNote is apart from register and tidy, which must not wait for the disk.
+func (n *Node) keepNote(ctx context.Context) {
+	note := func() { n.Registration.Note(ctx, time.Now()) }
+	chore.New().Run(ctx, note)
+	note()
+}
+
+// tidy follows which health reports other pods still have a use for, until ctx ends.
 func (n *Node) tidy(ctx context.Context, pods registration.Pods) {
-	round := func() {
-		n.Registration.Note(ctx, time.Now())
-		if len(n.config.HealthSources) == 0 {
-			return
-		}
+	n.tidying.Run(ctx, func() {
 		siblings, newer := pods.Siblings(), n.currentStanding().newerPods
 		n.Health.SetNewerPod(slices.ContainsFunc(siblings, func(s registration.Sibling) bool { return slices.Contains(newer, s.Name) }))
 		// A newer pod that does not run may only be restarting.
 		if len(siblings)+len(newer) == 0 {
 			n.Health.DropStrays()
 		}
-	}
-	n.tidying.Run(ctx, round)
-	n.Registration.Note(ctx, time.Now())
+	})
 }
 
 // elect takes part in the election until ctx ends.
@@ -110,7 +123,7 @@ func (n *Node) elect(ctx context.Context, place Place) {
 		if forAll.Able(now, all) {
 			ability = election.All
 		}
-		err := member.Check(now, ability, func(turn election.Role) { n.assume(ctx, turn) })
+		err := member.Check(now, ability, func(turn election.Role) { n.assume(ctx, now, turn) })
 		if err != nil && lockErr == nil {
 			n.core.Report(err)
 		}
@@ -144,12 +157,15 @@ func (n *Node) showings() (all, some election.Showing) {
 	return all, some
 }
 
-func (n *Node) assume(ctx context.Context, turn election.Role) {
+func (n *Node) assume(ctx context.Context, began time.Time, turn election.Role) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if (turn == election.Writer) != (n.turn == election.Writer) {
 		klog.FromContext(ctx).V(2).Info("The pod that writes the ResourceSlices has changed", "thisOne", turn == election.Writer)
 	}
 	n.turn, n.elected = turn, time.Now()
+	if n.elected.Sub(began) >= slowElection {
+		n.slow = n.elected
+	}
 	n.core.SetRole(n.role(n.elected))
 }

@@ -11,6 +11,10 @@ import (
 // Interval is the longest pause between two rounds.
 const Interval = 500 * time.Millisecond
 
+// Stagger is for simulations on a virtual clock. A round begins that much later, so
+// that it does not race with the rest of the call which has asked for it.
+var Stagger time.Duration
+
 // Chore is safe for concurrent use.
 type Chore struct {
 	due chan struct{}
@@ -28,6 +32,7 @@ func New() *Chore { return &Chore{due: make(chan struct{}, 1), next: make(chan s
 // Run makes rounds until ctx ends, the first one at once.
 func (c *Chore) Run(ctx context.Context, round func()) {
 	for ctx.Err() == nil {
+		time.Sleep(Stagger)
 		ended := c.begin()
 		round()
 		c.end(ended)
@@ -45,6 +50,10 @@ func (c *Chore) Run(ctx context.Context, round func()) {
 func (c *Chore) begin() (ended chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	select {
+	case <-c.due: // This round answers it.
+	default:
+	}
 	ended, c.next, c.began = c.next, make(chan struct{}), time.Now()
 	return ended
 }

@@ -133,8 +133,11 @@ func (o observation) share(bodies []body.Body, view *cache.View, pool string) {
 func (p *pass) droppedFields(g goal) (faults []fault.Fault) {
 	renderer := plan.NewRenderer(p.env.Scope, p.turn.Name, nil, nil)
 	describe := func(i int, desired, actual body.Body) {
-		slice := p.stored.newest[min(i, len(p.stored.newest)-1)]
-		step := plan.Step{Index: i, Old: slice, Revision: slice.Revision, Body: desired}
+		step := plan.Step{Index: i, Body: desired}
+		if count := len(p.stored.newest); count > 0 {
+			step.Old = p.stored.newest[min(i, count-1)]
+			step.Revision = step.Old.Revision
+		}
 		dropped := fault.Dropped{Slice: i, Desired: renderer.Object(step)}
 		step.Body = actual
 		dropped.Actual = renderer.Object(step)

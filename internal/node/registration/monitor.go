@@ -54,8 +54,9 @@ type Monitor struct {
 	// never calls has been reported. Only Check uses them.
 	lookAt time.Time
 	warned bool
-	// noted is set while there may be a note about this instance. Only Note uses it.
-	noted bool
+	// noted is set while there may be a note about this instance, and noteFailed if
+	// the last attempt to change that has failed. Only Note uses them.
+	noted, noteFailed bool
 
 	// mu is never held during a request, or while a socket is used.
 	mu sync.Mutex
@@ -224,17 +225,21 @@ func (m *Monitor) askIfDue(ctx context.Context, now time.Time, deleted bool) {
 }
 
 // Note leaves a note while the devices are withdrawn, and removes it once the
-// plugin is registered. Calls must not overlap.
+// plugin is registered. It tries again after a failure. Calls must not overlap.
 func (m *Monitor) Note(ctx context.Context, now time.Time) {
 	var err error
 	switch verdict := m.Verdict(now); {
 	case m.config.Pods == nil:
-	case verdict.Withdraw && !m.noted:
+		return
+	case verdict.Withdraw && (!m.noted || m.noteFailed):
 		m.noted, err = true, m.config.Pods.LeaveNote(strings.TrimPrefix(verdict.Problem.Error(), ErrNotRegistered.Error()+": "))
-	case verdict.Registered && m.noted:
+	case verdict.Registered && (m.noted || m.noteFailed):
 		m.noted, err = false, m.config.Pods.RemoveNotes()
+	default:
+		return
 	}
-	if err != nil {
+	if err != nil && !m.noteFailed {
 		klog.FromContext(ctx).Error(err, "Recording the state of the registration failed")
 	}
+	m.noteFailed = err != nil
 }

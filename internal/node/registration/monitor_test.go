@@ -377,3 +377,14 @@ func TestSocketsThatASuccessorHasTakenAreLeftToIt(t *testing.T) {
 	assert.FileExists(t, older.registrar.Path())
 	assert.FileExists(t, older.service.Path())
 }
+
+func TestANoteIsLeftOnceTheDiskAllows(t *testing.T) {
+	node(t)
+	i, note := start(t, "a"), "plugin/dra-a.sock"+noteSuffix
+	require.NoError(t, os.Mkdir(note, 0o700))
+	i.reject()
+	i.after(0)
+	require.NoError(t, os.Remove(note))
+	i.after(time.Second)
+	assert.FileExists(t, note)
+}
