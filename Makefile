@@ -49,7 +49,7 @@ test-kind: ## Run those scenarios and the integration tests on kind. Needs Docke
 soak: SEED := $(or $(SEED),$(strip $(shell od -An -N4 -tu4 /dev/urandom)))
 soak: $(SERVERS) ## Run the simulation and the chaos test at length, with new seeds. SEED repeats a run.
 	@echo "To repeat this run: make soak SEED=$(SEED)"
-	GOGC=400 go -C $(INTEGRATION) test -count=1 -timeout=2h -v ./simulation -seed=$(SEED) -states=1000000 -replays=500 -twins=3000
+	GOGC=400 go -C $(INTEGRATION) test -count=1 -timeout=2h -v ./simulation -seed=$(SEED) -states=1000000 -replays=500 -twins=3000 -nodes=3000 -node-twins=300
 	go -C $(INTEGRATION) test -count=1 -timeout=2h -v -run '^TestChaos$$' . -chaos.writes=100000 -chaos.seed=$(SEED)
 
 compat: ## Build and unit-test the library against k8s.io v0.37 and v0.38.

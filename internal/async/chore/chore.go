@@ -11,8 +11,9 @@ import (
 // Interval is the longest pause between two rounds.
 const Interval = 500 * time.Millisecond
 
-// Stagger is for simulations on a virtual clock. A round begins that much later, so
-// that it does not race with the rest of the call which has asked for it.
+// Stagger is for simulations on a virtual clock, and otherwise zero. It is a pause
+// before each round, and half of it before each Await. Which round a caller gets
+// then does not depend on how goroutines are scheduled.
 var Stagger time.Duration
 
 // Chore is safe for concurrent use.
@@ -76,6 +77,7 @@ func (c *Chore) Soon() {
 // Await asks for a round, and waits for its end. It gives up once that or the
 // round under way has taken the given time, so a chore that hangs costs it only once.
 func (c *Chore) Await(patience time.Duration) {
+	time.Sleep(Stagger / 2)
 	c.mu.Lock()
 	next := c.next
 	if !c.began.IsZero() {

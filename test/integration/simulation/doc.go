@@ -3,5 +3,7 @@
 // Kubernetes' own allocator.
 //
 // It needs no real server, but lives here because its judge is the allocator of
-// one Kubernetes release. It uses only the library's exported API.
+// one Kubernetes release. The controller's stories use only the exported API. Those
+// of the kubelet plugin, in the files named node, start what is behind package
+// nodeplugin, because its sockets and files cannot follow a virtual clock.
 package simulation

@@ -13,6 +13,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 
+	"github.com/slicekeeper/slicekeeper/internal/async/chore"
 	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 )
 
@@ -24,7 +25,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	workqueue.Stagger = time.Nanosecond
+	workqueue.Stagger, chore.Stagger = time.Nanosecond, 1009*time.Nanosecond
 	klog.SetLogger(logr.Discard())
 	// These pause by a time that they keep across stories, each of which has its own clock.
 	utilruntime.ErrorHandlers = nil

@@ -1,0 +1,59 @@
+package simulation
+
+import (
+	"flag"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+)
+
+var (
+	wantedNodes     = flag.Int64("nodes", 60, "how many stories TestNode plays")
+	wantedNodeTwins = flag.Int64("node-twins", 15, "how many stories TestNodeTwin plays with both plugins")
+)
+
+// TestNode judges the kubelet plugin by both halves of the first rule. It demands every
+// healthy device, which is more than upstream offers, so upstream's runs decide no verdict.
+func TestNode(t *testing.T) {
+	stories := forEachSeed(func(played int64) bool { return played < *wantedNodes }, func(seed uint64) bool {
+		s := playNode(t, seed, startLibraryPlugin, false)
+		return assert.Empty(t, s.trace.violation, "seed %d\n%s", seed, s.trace)
+	})
+	t.Logf("%d stories from seed %d", stories, *firstSeed)
+}
+
+// TestNodeTwin plays each story with the library and with upstream's Helper, and adds up the harms.
+func TestNodeTwin(t *testing.T) {
+	var mu sync.Mutex
+	ours, theirs := map[string]float64{}, map[string]float64{}
+	stories := forEachSeed(func(played int64) bool { return played < *wantedNodeTwins }, func(seed uint64) bool {
+		s, twin := playNode(t, seed, startLibraryPlugin, false), playNode(t, seed, startUpstreamPlugin, true)
+		mu.Lock()
+		defer mu.Unlock()
+		for name, seconds := range s.judge.seconds {
+			ours[name] += seconds
+		}
+		for name, seconds := range twin.judge.seconds {
+			theirs[name] += seconds
+		}
+		return assert.Empty(t, s.trace.violation, "seed %d\n%s", seed, s.trace)
+	})
+	t.Logf("%d stories from seed %d, in device-seconds\n     ours  upstream%s", stories, *firstSeed, sortedFigures(ours, theirs))
+}
+
+func TestNodeReplay(t *testing.T) {
+	forEachSeed(func(played int64) bool { return played < *wantedReplays }, func(seed uint64) bool {
+		return assertSame(t, seed, playNode(t, seed, startLibraryPlugin, false).trace.lines, playNode(t, seed, startLibraryPlugin, false).trace.lines)
+	})
+}
+
+func playNode(t *testing.T, seed uint64, startPlugin func(*nodeStory, *process) plugin, lenient bool) (s *nodeStory) {
+	synctest.Test(t, func(t *testing.T) {
+		s = newNodeStory(t, seed, startPlugin)
+		s.judge.lenient = lenient
+		s.play()
+	})
+	return s
+}
