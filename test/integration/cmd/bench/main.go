@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	only  = flag.String("only", "", "Run only the sections that match: comparisons, limited, fairness, requests, changes, scaling, fleet, listing.")
+	only  = flag.String("only", "", "Run only the sections that match: comparisons, limited, fairness, requests, changes, plugin, scaling, fleet, listing.")
 	work  = flag.String("work", "", "Of the comparisons, measure only those whose description contains this.")
 	chart = flag.String("chart", "bin/performance.svg", "Where to write the chart of the comparisons.")
 )
@@ -40,8 +40,8 @@ func main() {
 		run  func(*bench)
 	}{
 		{"comparisons", (*bench).comparisons}, {"limited", (*bench).limited}, {"fairness", (*bench).fairness},
-		{"requests", (*bench).requests}, {"changes", (*bench).changes}, {"scaling", (*bench).scaling},
-		{"fleet", (*bench).fleet}, {"listing", (*bench).listing},
+		{"requests", (*bench).requests}, {"changes", (*bench).changes}, {"plugin", (*bench).plugin},
+		{"scaling", (*bench).scaling}, {"fleet", (*bench).fleet}, {"listing", (*bench).listing},
 	} {
 		if selected.MatchString(section.name) {
 			fmt.Printf("\n## %s\n\n", section.name)
