@@ -3,7 +3,6 @@ package simulation
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -199,17 +198,10 @@ func (j *nodeJudge) expectQuiet(d time.Duration) {
 		defer j.mu.Unlock()
 		return j.writes
 	}
-	// The end of a claim is still to be written.
 	before, idle := writes(), !slices.ContainsFunc(j.claims, func(c *nodeClaim) bool { return c.preparedFor != c.consumer || c.deleted })
 	j.pass(d)
+	// Each pool may yet lose a missing device, whose claim is looked up once a minute.
 	if idle && !j.lenient && writes() > before+2 {
 		j.trace.failf("the plugin goes on writing")
 	}
-}
-
-func sortedFigures(ours, theirs map[string]float64) (text string) {
-	for _, name := range slices.Sorted(maps.Keys(ours)) {
-		text += fmt.Sprintf("\n%9.0f %9.0f  %s", ours[name], theirs[name], name)
-	}
-	return text
 }

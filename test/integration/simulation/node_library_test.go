@@ -54,7 +54,7 @@ func startLibraryPlugin(s *nodeStory, p *process) plugin {
 	n.Start(ctx, node.Place{
 		Registrar: memSocket{p, s.chance}, Service: memSocket{p, s.chance}, Pods: memPods{s, p}, Pod: p.name, Overlaps: true, Dir: p.mount,
 	})
-	l := &libraryPlugin{story: s, flaw: p.flaw, controller: c, node: n, driver: n.Follow(willingDriver{})}
+	l := &libraryPlugin{story: s, flaw: p.flaw, controller: c, node: n, driver: n.Follow(stubDriver{})}
 	l.pause()
 	return l
 }
@@ -130,11 +130,11 @@ func (s slowRequests) RoundTrip(request *http.Request) (*http.Response, error) {
 	return s.RoundTripper.RoundTrip(request)
 }
 
-// willingDriver leaves it to the story what becomes of the hardware. It fails the
+// stubDriver leaves it to the story what becomes of the hardware. It fails the
 // claims that are annotated so.
-type willingDriver struct{ kubeletplugin.DRAPlugin }
+type stubDriver struct{ kubeletplugin.DRAPlugin }
 
-func (willingDriver) PrepareResourceClaims(_ context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
+func (stubDriver) PrepareResourceClaims(_ context.Context, claims []*resourceapi.ResourceClaim) (map[types.UID]kubeletplugin.PrepareResult, error) {
 	var result kubeletplugin.PrepareResult
 	if claims[0].Annotations[failsAnnotation] != "" {
 		result.Err = errHalfway
@@ -142,11 +142,11 @@ func (willingDriver) PrepareResourceClaims(_ context.Context, claims []*resource
 	return map[types.UID]kubeletplugin.PrepareResult{claims[0].UID: result}, nil
 }
 
-func (willingDriver) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
+func (stubDriver) UnprepareResourceClaims(_ context.Context, claims []kubeletplugin.NamespacedObject) (map[types.UID]error, error) {
 	return map[types.UID]error{claims[0].UID: nil}, nil
 }
 
-func (willingDriver) HandleError(context.Context, error, string) {}
+func (stubDriver) HandleError(context.Context, error, string) {}
 
 // memSocket implements registration.Socket.
 type memSocket struct {

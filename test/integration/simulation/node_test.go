@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"flag"
+	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -27,20 +29,24 @@ func TestNode(t *testing.T) {
 // TestNodeTwin plays each story with the library and with upstream's Helper, and adds up the harms.
 func TestNodeTwin(t *testing.T) {
 	var mu sync.Mutex
-	ours, theirs := map[string]float64{}, map[string]float64{}
+	type sum struct{ ours, theirs float64 }
+	sums := map[string]sum{}
 	stories := forEachSeed(func(played int64) bool { return played < *wantedNodeTwins }, func(seed uint64) bool {
 		s, twin := playNode(t, seed, startLibraryPlugin, false), playNode(t, seed, startUpstreamPlugin, true)
 		mu.Lock()
 		defer mu.Unlock()
 		for name, seconds := range s.judge.seconds {
-			ours[name] += seconds
+			sums[name] = sum{sums[name].ours + seconds, sums[name].theirs}
 		}
 		for name, seconds := range twin.judge.seconds {
-			theirs[name] += seconds
+			sums[name] = sum{sums[name].ours, sums[name].theirs + seconds}
 		}
 		return assert.Empty(t, s.trace.violation, "seed %d\n%s", seed, s.trace)
 	})
-	t.Logf("%d stories from seed %d, in device-seconds\n     ours  upstream%s", stories, *firstSeed, sortedFigures(ours, theirs))
+	t.Logf("%d stories from seed %d, in device-seconds: slicekeeper, upstream", stories, *firstSeed)
+	for _, name := range slices.Sorted(maps.Keys(sums)) {
+		t.Logf("%8.0f %8.0f  %s", sums[name].ours, sums[name].theirs, name)
+	}
 }
 
 func TestNodeReplay(t *testing.T) {

@@ -41,7 +41,7 @@ func startUpstreamPlugin(s *nodeStory, p *process) plugin {
 	client := kubernetes.NewForConfigOrDie(&rest.Config{Transport: s.routeOf(p), QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON}})
 	sink := lateSink{funcr.New(func(_, _ string) {}, funcr.Options{}).GetSink()}
 	ctx, cancel := context.WithCancel(klog.NewContext(s.t.Context(), logr.New(sink)))
-	helper, err := kubeletplugin.Start(ctx, willingDriver{}, kubeletplugin.DriverName(driverName), kubeletplugin.KubeClient(client),
+	helper, err := kubeletplugin.Start(ctx, stubDriver{}, kubeletplugin.DriverName(driverName), kubeletplugin.KubeClient(client),
 		kubeletplugin.NodeName(nodeName), kubeletplugin.DRAService(false), kubeletplugin.RegistrationService(false))
 	require.NoError(s.t, err)
 
