@@ -128,6 +128,7 @@ func (n *Node) Start(ctx context.Context, place Place) {
 		n.running.Go(func() { n.claims.Audit(ctx) })
 	}
 	if n.Health != nil {
+		n.Health.Declare(place.Pod)
 		n.running.Go(func() { n.Health.File.Run(ctx, place.Dir) })
 		_ = n.Health.File.Sync(startPatience)
 	}

@@ -336,7 +336,7 @@ func TestARolloutErasesNoReportThatAPodStillNeeds(t *testing.T) {
 		assert.Equal(t, "a b!", w.after(time.Minute))
 		content, err := w.dir.Read("health.json")
 		require.NoError(t, err)
-		assert.NotContains(t, string(content), "ecc")
+		assert.NotContains(t, string(content), `"source":"ecc"`)
 	})
 }
 
@@ -449,5 +449,20 @@ func TestASickDeviceThatAloneKeepsItsPoolGoesWhereTaintsAreDropped(t *testing.T)
 		p.report(health.Fatal, "a")
 		w.after(time.Minute)
 		assert.Empty(t, server.Slices())
+	})
+}
+
+func TestTheNextRolloutDoesNotBringBackTheTaintsOfARollback(t *testing.T) {
+	scenario(t, func(w *world) {
+		good := node.Config{DeviceHealth: true, SingleWriter: true, HealthSources: health.Sources{{Name: "xid"}}}
+		w.start("older", good).scan("a b")
+		bad := w.start("bad", node.Config{DeviceHealth: true, SingleWriter: true, HealthSources: health.Sources{{Name: "ecc"}}})
+		bad.report(health.Fatal, "a")
+		require.Equal(t, "a! b", w.after(2*time.Second))
+		bad.stop()
+		require.Equal(t, "a b", w.after(2*time.Second))
+
+		w.start("mended", good)
+		assert.Equal(t, "a b", w.after(2*time.Second))
 	})
 }

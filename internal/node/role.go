@@ -99,7 +99,9 @@ func (n *Node) keepNote(ctx context.Context) {
 func (n *Node) tidy(ctx context.Context, pods registration.Pods) {
 	n.tidying.Run(ctx, func() {
 		siblings, newer := pods.Siblings(), n.currentStanding().newerPods
-		n.Health.SetNewerPod(slices.ContainsFunc(siblings, func(s registration.Sibling) bool { return slices.Contains(newer, s.Name) }))
+		n.Health.SetNewerPods(slices.DeleteFunc(slices.Clone(newer), func(pod string) bool {
+			return !slices.ContainsFunc(siblings, func(s registration.Sibling) bool { return s.Name == pod })
+		})...)
 		// A newer pod that does not run may only be restarting.
 		if len(siblings)+len(newer) == 0 {
 			n.Health.DropStrays()

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -99,6 +100,8 @@ type Ledger struct {
 	BootID string `json:"bootID"`
 	// Entries is sorted by subject and source.
 	Entries []Entry `json:"entries"`
+	// Declared has, for each source, the pod that has last started with it.
+	Declared map[string]string `json:"declared,omitempty"`
 }
 
 // Validate implements statefile.State.
@@ -125,6 +128,19 @@ func (l Ledger) OfBoot(id string) (Ledger, bool) {
 		return Ledger{BootID: id, Entries: l.Entries}, true
 	}
 	return Ledger{BootID: id}, true
+}
+
+func (l Ledger) withDeclared(pod string, sources Sources) (Ledger, bool) {
+	declared := map[string]string{}
+	maps.Copy(declared, l.Declared)
+	for _, source := range sources {
+		declared[source.Name] = pod
+	}
+	if pod == "" || maps.Equal(declared, l.Declared) {
+		return l, false
+	}
+	l.Declared = declared
+	return l, true
 }
 
 // With replaces what the entries' sources have said about their subjects. It may

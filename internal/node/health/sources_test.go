@@ -63,12 +63,12 @@ func TestWhichReportsOutlastARestart(t *testing.T) {
 func TestANewerPodsOwnSourcesCountWhileItRuns(t *testing.T) {
 	dir := t.TempDir()
 	older, newer := open(t, dir, "boot", Source{Name: "ecc"}), open(t, dir, "boot", Source{Name: "link"})
-	older.SetNewerPod(true)
+	older.SetNewerPods("newer")
 	require.NoError(t, newer.Report(set("link", Fatal)))
 	newer.stop()
 	older.sync()
 	assert.Equal(t, []string{"link:NoExecute"}, older.taints())
-	older.SetNewerPod(false)
+	older.SetNewerPods()
 	assert.Empty(t, older.taints())
 }
 

@@ -51,8 +51,9 @@ type Tracker struct {
 	mu sync.Mutex
 	// unsaved has the entries that end with the process, and inForce all that count.
 	unsaved, inForce Ledger
-	// newerPod is set while a newer pod runs, whose release may have other sources.
-	newerPod bool
+	// pod is this one. NewerPods are those that run, whose release may have other sources.
+	pod       string
+	newerPods []string
 	// spoke is when each declared source last reported.
 	spoke map[string]time.Time
 	marks damper
@@ -84,18 +85,40 @@ func (t *Tracker) startOver() {
 	t.update(func() {
 		t.unsaved = Ledger{}
 		t.File.Apply(t.ofThisBoot)
+		t.declareLocked()
 	})
 }
 
-// SetNewerPod says whether a newer pod runs. The reports of its own sources count
-// while it does, since this pod may have to write them.
-func (t *Tracker) SetNewerPod(runs bool) {
+// Declare tells older pods which sources this one has.
+func (t *Tracker) Declare(pod string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if runs != t.newerPod {
-		t.newerPod = runs
+	t.pod = pod
+	t.declareLocked()
+}
+
+func (t *Tracker) declareLocked() {
+	pod := t.pod
+	t.File.Apply(func(l Ledger) (Ledger, bool) { return l.withDeclared(pod, t.config.Sources) })
+}
+
+// SetNewerPods names the newer pods that run. The reports of their own sources count
+// while they do, since this pod may have to write them.
+func (t *Tracker) SetNewerPods(running ...string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !slices.Equal(running, t.newerPods) {
+		t.newerPods = running
 		t.spreadLocked()
 	}
+}
+
+// isOfNewerPod is not true of what a pod has left that has since been rolled back.
+func (t *Tracker) isOfNewerPod(l Ledger, e Entry) bool {
+	if pod, declared := l.Declared[e.Source]; declared {
+		return slices.Contains(t.newerPods, pod)
+	}
+	return len(t.newerPods) > 0
 }
 
 // DropStrays deletes the saved reports of sources that this release does not have,
@@ -190,9 +213,7 @@ func (t *Tracker) update(change func()) {
 
 func (t *Tracker) spreadLocked() {
 	saved := t.File.Get()
-	if !t.newerPod {
-		saved, _ = saved.Without(t.isStray)
-	}
+	saved, _ = saved.Without(func(e Entry) bool { return t.isStray(e) && !t.isOfNewerPod(saved, e) })
 	t.inForce, _ = t.config.Sources.rekeyed(saved).With(t.unsaved.Entries)
 
 	var due time.Time

@@ -97,6 +97,7 @@ func (f finding) flaps() bool { return f.recoveries >= 3 && time.Since(f.recover
 type news struct {
 	knownTo sets.Set[*process]
 	saved   bool
+	at      time.Time
 }
 
 // rig is the node's hardware.

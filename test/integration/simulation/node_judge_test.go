@@ -56,6 +56,8 @@ type nodeJudge struct {
 	since map[harmedPart]time.Time
 	// contestedAt is when the disk last kept two pods from agreeing on a writer.
 	contestedAt time.Time
+	// disputedAt is when it last made them disagree about a part's health.
+	disputedAt map[part]time.Time
 	// seconds adds up each harm over parts and time, and each excuse for a healthy part, until counted.
 	seconds map[string]float64
 	counted time.Time
@@ -66,7 +68,7 @@ func newNodeJudge(s *nodeStory) *nodeJudge {
 	node.Name = nodeName
 	return &nodeJudge{
 		nodeStory: s, slices: map[string]*resourceapi.ResourceSlice{}, scheduler: scheduler.Scheduler{Release: s.cluster.Release, Node: node},
-		since: map[harmedPart]time.Time{}, seconds: map[string]float64{}, counted: time.Now(),
+		since: map[harmedPart]time.Time{}, disputedAt: map[part]time.Time{}, seconds: map[string]float64{}, counted: time.Now(),
 	}
 }
 
@@ -131,6 +133,9 @@ func (j *nodeJudge) check() {
 	}
 	elapsed, since := time.Since(j.counted).Seconds(), map[harmedPart]time.Time{}
 	for _, p := range parts {
+		if len(j.processes()) > 1 && j.reportInDoubt(p) {
+			j.disputedAt[p] = time.Now()
+		}
 		for _, h := range harms {
 			if !j.suffers(p, h) {
 				continue
@@ -145,7 +150,7 @@ func (j *nodeJudge) check() {
 				began = time.Now()
 			}
 			since[harmedPart{h, p}] = began
-			if bound := j.bound(h); !j.lenient && time.Since(began) >= bound {
+			if bound := j.bound(p, h); !j.lenient && time.Since(began) >= bound {
 				j.trace.failf("%s has been %s, for %v", p, h, bound)
 			}
 		}
@@ -178,11 +183,12 @@ func (j *nodeJudge) suffers(p part, h harm) bool {
 }
 
 // bound returns how long a harm may last without an excuse.
-func (j *nodeJudge) bound(h harm) time.Duration {
+func (j *nodeJudge) bound(p part, h harm) time.Duration {
 	switch {
 	case h == busyOnOffer:
 		return 0
-	case h == healthyOffOffer && time.Since(j.contestedAt) < repairDelay+deadline:
+	case h == healthyOffOffer && time.Since(j.contestedAt) < repairDelay+deadline,
+		h == sickOnOffer && time.Since(j.disputedAt[p]) < repairDelay+deadline:
 		return repairDelay + deadline
 	case len(j.pods) > 1 || time.Since(j.rolledAt) < 2*deadline: // It may take a handover.
 		return 2 * deadline

@@ -219,11 +219,19 @@ func (p *process) misses(wanted part) bool { return p.scanned && !slices.Contain
 func (s *nodeStory) setDisk(state diskState) {
 	s.trace.logf("the disk is %s", state)
 	s.disk.set(state)
+	// The other pod reads the claims twice a second, and may have yet to see the newest.
+	if reads, _ := s.disk.works(); !reads && len(s.processes()) > 1 {
+		for _, c := range s.claims {
+			if c.news != nil && time.Since(c.news.at) < time.Second {
+				c.news = nil
+			}
+		}
+	}
 }
 
 // newsFor returns something that some processes have just been told.
 func (s *nodeStory) newsFor(witnesses ...*process) *news {
-	n := &news{knownTo: sets.New(witnesses...)}
+	n := &news{knownTo: sets.New(witnesses...), at: time.Now()}
 	s.spread(n)
 	return n
 }
