@@ -23,7 +23,9 @@ func offered(pool judge.Pool) []string {
 func TestEachDroppedFieldFailsSafeAndNamesItsGate(t *testing.T) {
 	t.Parallel()
 	needsMinor(t, 34, "binding conditions")
-	cp := private(t, controlplane.Options{Gates: map[string]bool{"DRAListTypeAttributes": false, "DRADeviceBindingConditions": false}})
+	// From 1.38 on, binding conditions cannot be turned off.
+	gates := map[string]bool{"DRAListTypeAttributes": false, "DRADeviceBindingConditions": shared.Minor >= 38}
+	cp := private(t, controlplane.Options{Gates: gates})
 	for gate, test := range map[string]struct {
 		use  func([]resourceapi.Device)
 		want []string
@@ -37,6 +39,9 @@ func TestEachDroppedFieldFailsSafeAndNamesItsGate(t *testing.T) {
 		}, []string{"c"}},
 	} {
 		t.Run(gate, func(t *testing.T) {
+			if gates[gate] {
+				t.Skipf("Kubernetes 1.%d cannot turn the gate off", cp.Minor)
+			}
 			s, spec := scenarioOn(t, cp), fixture.Sketch("S a:S b:S c")
 			s.always(func(e judge.Event, _ func(string) judge.Pool) error {
 				if names := offered(e.Pool); len(names) > 0 && !slices.Equal(names, test.want) {

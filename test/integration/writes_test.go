@@ -108,8 +108,12 @@ func TestAWipeIsRepairedWithoutWaitingForSyncDelay(t *testing.T) {
 }
 
 func TestADroppedFieldIsReportedOnceAndCostsNoWrites(t *testing.T) {
-	s := newScenario(t)
-	// No server keeps this by default.
+	t.Parallel()
+	cp := shared
+	if cp.Minor >= 38 { // Older servers drop the field by default.
+		cp = private(t, controlplane.Options{Gates: map[string]bool{"DRAOptionalNodeOperations": false}})
+	}
+	s := scenarioOn(t, cp)
 	pool := fixture.Pool(2, 1)
 	pool.Slices[1].SkipNodeOperations = []resourceapi.SkipNodeOperation{resourceapi.SkipNodeOperationAll}
 	options := resourceslice.Options{Owner: s.node("a"), Resources: fixture.Only("p", pool), SyncDelay: new(50 * time.Millisecond)}

@@ -63,16 +63,15 @@ func Root() string {
 // Assets returns the directory of the binaries: KUBEBUILDER_ASSETS, or bin.
 func Assets() string { return cmp.Or(os.Getenv("KUBEBUILDER_ASSETS"), filepath.Join(Root(), "bin")) }
 
-// emulatedVersion names the variable that makes the components emulate a version.
-const emulatedVersion = "SLICEKEEPER_EMULATED_VERSION"
+// Minor returns the version of the API server in assets: 37 for 1.37.
+func Minor(assets string) (int, error) { return minorOf(filepath.Join(assets, "kube-apiserver")) }
 
-// Minor returns the version that the API server in assets would have or emulate: 37 for 1.37.
-func Minor(assets string) (int, error) {
-	output, err := exec.Command(filepath.Join(assets, "kube-apiserver"), "--version").Output()
+func minorOf(program string) (int, error) {
+	output, err := exec.Command(program, "--version").Output()
 	if err != nil {
 		return 0, fmt.Errorf("%w (make control-plane builds it)", err)
 	}
-	parsed, err := version.ParseGeneric(cmp.Or(os.Getenv(emulatedVersion), strings.TrimPrefix(strings.TrimSpace(string(output)), "Kubernetes ")))
+	parsed, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(string(output)), "Kubernetes "))
 	if err != nil {
 		return 0, err
 	}
@@ -97,8 +96,7 @@ func Connect(kubeconfig string) (*ControlPlane, error) {
 	return cp, err
 }
 
-// Start starts a control plane, which has to be stopped. If
-// SLICEKEEPER_EMULATED_VERSION is set, the components emulate that version.
+// Start starts a control plane, which has to be stopped.
 func Start(options Options) (cp *ControlPlane, err error) {
 	dir, err := os.MkdirTemp("", "slicekeeper-")
 	if err != nil {
@@ -131,7 +129,7 @@ func Start(options Options) (cp *ControlPlane, err error) {
 
 	cp.flags = append(cp.flags, "--kubeconfig="+cp.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=500")
 	if options.Controllers {
-		err = cp.run("kube-controller-manager", "--controllers=garbagecollector,resourceclaim-controller,namespace")
+		err = cp.startControllers()
 	}
 	if options.Scheduler && err == nil {
 		err = cp.StartScheduler()
@@ -160,11 +158,9 @@ func (cp *ControlPlane) configure(assets string, options Options) (common []stri
 		return nil, err
 	}
 
-	shared := map[string]string{"feature-gates": cp.gates(options)}
-	if emulated := os.Getenv(emulatedVersion); emulated != "" {
-		shared["emulated-version"] = emulated
-	}
+	gates := cp.gates(options)
 	flags := map[string]string{
+		"feature-gates":                           gates,
 		"authorization-mode":                      "Node,RBAC",
 		"enable-admission-plugins":                "NodeRestriction",
 		"advertise-address":                       "127.0.0.1",
@@ -173,15 +169,11 @@ func (cp *ControlPlane) configure(assets string, options Options) (common []stri
 		"shutdown-send-retry-after":               "true",
 		"runtime-config":                          extraAPIs[cp.Minor],
 	}
-	maps.Copy(flags, shared)
 	maps.Copy(flags, options.Flags)
 	for name, value := range flags {
 		server.Configure().Set(name, value)
 	}
-	for name, value := range shared {
-		common = append(common, "--"+name+"="+value)
-	}
-	return common, nil
+	return []string{"--feature-gates=" + gates}, nil
 }
 
 func (cp *ControlPlane) gates(options Options) string {
@@ -227,6 +219,21 @@ func (cp *ControlPlane) run(name string, flags ...string) error {
 		cp.processes = append(cp.processes, process)
 	}
 	return err
+}
+
+// startControllers makes a controller manager that is newer than the API server
+// emulate that one's version, since it may not be ahead of it.
+func (cp *ControlPlane) startControllers() error {
+	const program = "kube-controller-manager"
+	minor, err := minorOf(filepath.Join(Assets(), program))
+	if err != nil {
+		return err
+	}
+	flags := []string{"--controllers=garbagecollector,resourceclaim-controller,namespace"}
+	if minor > cp.Minor {
+		flags = append(flags, fmt.Sprintf("--emulated-version=1.%d", cp.Minor))
+	}
+	return cp.run(program, flags...)
 }
 
 // StartScheduler adds the scheduler to a control plane that was started without.

@@ -103,10 +103,7 @@ func (g generator) quantity(options ...string) *resource.Quantity {
 }
 
 func (g generator) share(d *resourceapi.Device, size string, policy resourceapi.CapacityRequestPolicy) {
-	// An emulated server lets an update unshare a device, if its capacities stay.
-	if d.AllowMultipleAllocations == nil || !g.server.emulated {
-		d.AllowMultipleAllocations = mostly(g, new(true), new(true), nil, new(false))
-	}
+	d.AllowMultipleAllocations = mostly(g, new(true), new(true), nil, new(false))
 	d.Capacity["slots"] = resourceapi.DeviceCapacity{Value: resource.MustParse(size), RequestPolicy: &policy}
 }
 
@@ -121,15 +118,12 @@ func (g generator) validValues(d *resourceapi.Device) {
 }
 
 func (g generator) validRange(d *resourceapi.Device) {
-	minima, steps := []string{"", "0", "3", "4", "17", "500m", "1500u"}, []string{"1", "3", "14", "15", "500m", "300m", "1u"}
-	if !g.server.emulated {
-		minima, steps = append(minima, "-2"), append(steps, "-2")
-	}
-	if g.server.minor >= 37 { // Older servers panic.
+	minima, steps := []string{"", "0", "3", "4", "17", "500m", "1500u", "-2"}, []string{"1", "3", "14", "15", "500m", "300m", "1u", "-2"}
+	if g.minor >= 37 { // Older servers panic.
 		steps = append(steps, "0")
 	}
 	size, maxima := "16", []string{"16", "15", "18", "2", "4.5"}
-	if !g.server.emulated && g.IntN(10) == 0 {
+	if g.IntN(10) == 0 {
 		size, maxima = "1e20", []string{"1e19", "1e18"}
 	}
 	g.share(d, size, resourceapi.CapacityRequestPolicy{

@@ -47,7 +47,7 @@ var dryRun = []string{metav1.DryRunAll}
 // pair is a real server and its model, with the same version and gates.
 type pair struct {
 	actual, model resourceclient.ResourceSliceInterface
-	server        server
+	minor         int
 }
 
 // modelledMinor returns the version of the servers under test, or skips the test.
@@ -66,7 +66,6 @@ func modelledMinor(t *testing.T) int {
 
 func TestSlicetestAnswersAsARealServerDoes(t *testing.T) {
 	minor := modelledMinor(t)
-	server := server{minor: minor, emulated: os.Getenv("SLICEKEEPER_EMULATED_VERSION") != ""}
 	version := fmt.Sprintf("1.%d", minor)
 	stock, err := release.New(version, nil)
 	require.NoError(t, err)
@@ -77,7 +76,7 @@ func TestSlicetestAnswersAsARealServerDoes(t *testing.T) {
 	others := fake.NewSimpleClientset()
 	addNodes(t, cp.Client, others)
 	cluster := slicetest.New(t, slicetest.Options{Version: version, Fake: others})
-	p := pair{actual: cp.Client.ResourceV1().ResourceSlices(), model: cluster.Client().ResourceV1().ResourceSlices(), server: server}
+	p := pair{actual: cp.Client.ResourceV1().ResourceSlices(), model: cluster.Client().ResourceV1().ResourceSlices(), minor: minor}
 	restart := func(gates map[string]bool) {
 		all := maps.Clone(gates)
 		maps.Copy(all, dependencies(minor, gates))
@@ -88,9 +87,9 @@ func TestSlicetestAnswersAsARealServerDoes(t *testing.T) {
 
 	t.Run("requests", p.compareRequests)
 	t.Run("default gates", func(t *testing.T) { p.compareSlices(t, 0) })
-	restart(allGates(stock, server, true))
+	restart(allGates(stock, true))
 	t.Run("all gates on", func(t *testing.T) { p.compareSlices(t, 1) })
-	restart(allGates(stock, server, false))
+	restart(allGates(stock, false))
 	t.Run("all gates off", func(t *testing.T) { p.compareSlices(t, 2) })
 }
 
@@ -108,13 +107,11 @@ func addNodes(t *testing.T, clients ...kubernetes.Interface) {
 }
 
 // allGates sets each gate that governs slices and can be set.
-func allGates(r release.Release, s server, on bool) map[string]bool {
+func allGates(r release.Release, on bool) map[string]bool {
+	forClaims := []string{"DRAAdminAccess", "DRAPrioritizedList", "DRAResourceClaimDeviceStatus"}
 	gates := map[string]bool{}
 	for _, gate := range r.Gates() {
-		switch {
-		case r.Locks(gate), slices.Contains([]string{"DRAAdminAccess", "DRAPrioritizedList", "DRAResourceClaimDeviceStatus"}, gate):
-		case s.emulated && gate == "DRANodeAllocatableResources": // An emulated 1.36 has the field of 1.37, not its own.
-		default:
+		if !r.Locks(gate) && !slices.Contains(forClaims, gate) {
 			gates[gate] = on
 		}
 	}
@@ -152,7 +149,7 @@ func (p pair) compareSlices(t *testing.T, round int) {
 			mu.Unlock()
 		}
 	})
-	t.Logf("Kubernetes 1.%d: %v", p.server.minor, tally)
+	t.Logf("Kubernetes 1.%d: %v", p.minor, tally)
 	if t.Failed() {
 		return
 	}
@@ -163,14 +160,14 @@ func (p pair) compareSlices(t *testing.T, round int) {
 }
 
 func (p pair) compareCreate(t *testing.T, seed int) (outcome string) {
-	slice := newGenerator(seed, p.server).slice()
+	slice := newGenerator(seed, p.minor).slice()
 	return p.compare(t, seed, "create", slice, func(c resourceclient.ResourceSliceInterface) (*resourceapi.ResourceSlice, error) {
 		return c.Create(t.Context(), slice, metav1.CreateOptions{DryRun: dryRun})
 	})
 }
 
 func (p pair) compareUpdates(t *testing.T, seed int) (outcomes []string) {
-	g := newGenerator(seed, p.server)
+	g := newGenerator(seed, p.minor)
 	slice := g.slice()
 	if slice.Name == "" {
 		return nil
@@ -193,9 +190,6 @@ func (p pair) compareUpdates(t *testing.T, seed int) (outcomes []string) {
 // compare sends a request to both, and returns what the real server did.
 func (p pair) compare(t *testing.T, seed int, verb string, sent *resourceapi.ResourceSlice, send func(resourceclient.ResourceSliceInterface) (*resourceapi.ResourceSlice, error)) string {
 	actual, model := answerTo(sent)(send(p.actual)), answerTo(sent)(send(p.model))
-	if p.server.emulated { // It counts a change in a field that its version would not know.
-		actual.Generation, model.Generation = 0, 0
-	}
 	if !assert.ObjectsAreEqual(actual.verdict, model.verdict) {
 		t.Errorf("seed %d: %s\nreal:  %v %+v\nmodel: %v %+v\nsent:  %s", seed, verb, actual.err, actual.verdict, model.err, model.verdict, encode(sent))
 	}

@@ -17,22 +17,16 @@ const driver = "d.example"
 
 var long = strings.Repeat
 
-// server is the real one. An emulated version has the gates of that version and
-// the validation code of its binary, so input on which those differ is left out.
-type server struct {
-	minor    int
-	emulated bool
-}
-
 // generator makes valid slices, and takes them to a limit of the API or just past it.
 type generator struct {
 	*rand.Rand
-	seed   int
-	server server
+	seed int
+	// minor is the version of the real server.
+	minor int
 }
 
-func newGenerator(seed int, s server) generator {
-	return generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), seed: seed, server: s}
+func newGenerator(seed, minor int) generator {
+	return generator{Rand: rand.New(rand.NewPCG(uint64(seed), 0)), seed: seed, minor: minor}
 }
 
 func pick[T any](g generator, options ...T) T { return options[g.IntN(len(options))] }
@@ -67,7 +61,7 @@ func (g generator) slice() *resourceapi.ResourceSlice {
 func (g generator) changed(slice *resourceapi.ResourceSlice) *resourceapi.ResourceSlice {
 	changed := slice.DeepCopy()
 	g.mutate(changed)
-	if !g.server.emulated && len(changed.Spec.Devices) > 0 && g.IntN(4) == 0 {
+	if len(changed.Spec.Devices) > 0 && g.IntN(4) == 0 {
 		changed.Spec.Devices[0].AllowMultipleAllocations = nil
 	}
 	return changed

@@ -81,10 +81,7 @@ func (p pair) transcript(t *testing.T, c resourceclient.ResourceSliceInterface) 
 		note("get "+name, err)
 	}
 
-	selectors := []string{"", "spec.nodeName=node", "spec.nodeName=", "spec.driver=" + driver + ",metadata.name!=a", "spec.driver=other", "spec.other=x"}
-	if !p.server.emulated {
-		selectors = append(selectors, "spec.pool.name=b")
-	}
+	selectors := []string{"", "spec.nodeName=node", "spec.nodeName=", "spec.driver=" + driver + ",metadata.name!=a", "spec.driver=other", "spec.pool.name=b", "spec.other=x"}
 	for _, selector := range selectors {
 		list(metav1.ListOptions{FieldSelector: selector})
 	}
