@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Builds the kernel and the disk of make test-node's QEMU guest into bin/guest.
 # The parts are fetched or built once; the disk gets the current bin/driver.
+# The argument is the kubelet's version: that of go.mod, or one that conda-forge has.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 guest=$PWD/bin/guest
 containerd=v2.2.10
 kubernetes=$(go -C test/integration list -m -f '{{.Version}}' k8s.io/kubernetes)
+version=${1:-${kubernetes#v}}
 
 need() { command -v "$1" >/dev/null || { echo "make test-node needs $1 on the PATH: $2." >&2; exit 1; }; }
 
@@ -96,16 +98,17 @@ disk() {
 	echo 0123456789abcdef0123456789abcdef >"$root/etc/machine-id"
 	touch "$root"/etc/{resolv.conf,hosts}
 	add_busybox "$root"
-	add "$root" usr/local/bin "$guest"/{kubelet,containerd,containerd-shim-runc-v2,ctr,conda/bin/runc}
+	add "$root" usr/local/bin "$kubelet" "$guest"/{containerd,containerd-shim-runc-v2,ctr,conda/bin/runc}
 	add "$root" opt/cni/bin "$guest"/conda/lib/cni/{ptp,host-local,loopback}
 	cp -r "$guest/debian/lib/modules" "$root/lib/"
 	"$root/bin/busybox" depmod -b "$root" "$(ls "$root/lib/modules")"
 
 	add_busybox "$scratch/busybox"
-	image "$scratch/busybox" busybox:1.37 '{"Env":["PATH=/bin"]}'
 	image "$scratch/busybox" localhost/pause:dev '{"Entrypoint":["/bin/sleep","inf"]}'
 	add "$scratch/driver" . bin/driver
 	image "$scratch/driver" example-driver:dev '{"Entrypoint":["/driver"],"User":"65532:65532"}'
+	CGO_ENABLED=0 go -C test/integration build -o "$scratch/workload/workload" ./cmd/workload
+	image "$scratch/workload" example-workload:dev '{"Entrypoint":["/workload"]}'
 
 	cp "$guest"/debian/boot/vmlinuz-* "$guest/kernel"
 	rm -f "$guest/disk.img"
@@ -119,7 +122,14 @@ install_host_tools
 once debian
 once conda
 once containerd "$containerd"
-once kubelet "$kubernetes"
+if [ "v$version" = "$kubernetes" ]; then
+	once kubelet "$kubernetes"
+	kubelet=$guest/kubelet
+else
+	hack/kubernetes.sh "$version"
+	kubelet=$PWD/bin/kubernetes-$version/bin/kubelet
+	[ -x "$kubelet" ] || { echo "Kubernetes $version comes without a kubelet." >&2; exit 1; }
+fi
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

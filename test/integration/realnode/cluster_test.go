@@ -27,7 +27,7 @@ type cluster struct {
 	// reboot is nil if the node has no kernel of its own.
 	reboot func() error
 	// These are scripts. That for httpGet has the verbs of an address and a path.
-	restartKubelet, kubeletLog, httpGet string
+	stopKubelet, restartKubelet, kubeletLog, httpGet string
 }
 
 func connect(t *testing.T) cluster {
@@ -49,6 +49,7 @@ func startGuest(t *testing.T) cluster {
 	t.Cleanup(func() { assert.NoError(t, g.Close()) })
 	return cluster{
 		ControlPlane: g.ControlPlane, node: guest.NodeName, run: g.Run, reboot: g.Reboot,
+		stopKubelet:    "stop-kubelet",
 		restartKubelet: "restart-kubelet",
 		kubeletLog:     "tail -n 60 /var/log/kubelet.log",
 		httpGet:        `printf 'GET %[2]s HTTP/1.0\r\n\r\n' | nc -w 5 %[1]s 8080`,
@@ -73,6 +74,7 @@ func connectKind(t *testing.T) cluster {
 			}
 			return string(output), err
 		},
+		stopKubelet:    "systemctl stop kubelet",
 		restartKubelet: "systemctl restart kubelet",
 		kubeletLog:     "journalctl --unit kubelet --lines 60",
 		httpGet:        "curl --silent --include --max-time 5 http://%s:8080%s",

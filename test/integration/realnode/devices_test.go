@@ -9,17 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slicekeeper/slicekeeper/test/integration/stage"
 )
 
 const (
-	// The example driver publishes VLANs, which a test can make and break.
-	link     = "testvlan"
-	nic      = "nic-" + link
 	stateDir = pluginDir + "/slicekeeper"
-	// holdFor is in seconds, and tells the holder's process from others.
-	holdFor = "987654321"
 	// scans covers two of the driver's.
 	scans = 5 * time.Second
 )
@@ -37,33 +34,26 @@ func (s *story) awaitHealth(t *testing.T, want corev1.ResourceHealthStatus) (hea
 }
 
 func (s *story) fallSick(t *testing.T) {
-	s.sh(t, "ip link add link eth0 name %[1]s type vlan id 7; ip link set %[1]s up", link)
-	request := stage.Request("nic")
-	request.Exactly.Selectors = []resourceapi.DeviceSelector{{CEL: &resourceapi.CELDeviceSelector{
-		Expression: `device.attributes[device.driver].interface == "` + link + `"`,
-	}}}
-	s.holder = must(stage.SubmitWith(s.ctx, s.Client, "holder", func(spec *corev1.PodSpec) {
-		spec.NodeSelector, spec.RestartPolicy = map[string]string{corev1.LabelHostname: s.node}, corev1.RestartPolicyAlways
-		spec.Containers[0].Command = []string{"sleep", holdFor}
-	}, request))(t)
+	s.addLink(t)
+	s.holder = s.requestLink(t, "holder")
 	s.awaitHealth(t, corev1.ResourceHealthStatusHealthy)
 
 	s.sh(t, "ip link set %s down", link)
 	health := s.awaitHealth(t, corev1.ResourceHealthStatusUnhealthy)
-	assert.Equal(t, new("link: "+link+" is down"), health.Message)
-	s.await(t, "the taint", func() bool { return len(s.device(t, nic).Taints) > 0 })
-	taint := s.device(t, nic).Taints[0]
-	assert.Equal(t, "health."+stage.Driver+"/link", taint.Key)
-	assert.Equal(t, resourceapi.DeviceTaintEffectNoSchedule, taint.Effect)
+	if s.kubeletMinor >= 36 { // Older ones drop the message.
+		assert.Equal(t, new("link: "+link+" is down"), health.Message)
+	}
+	s.await(t, "the taint", func() bool { return s.taint(t, linkTaint) != nil })
+	assert.Equal(t, resourceapi.DeviceTaintEffectNoSchedule, s.taint(t, linkTaint).Effect)
 }
 
 func (s *story) hide(t *testing.T) {
 	writes := s.record(t)
-	s.sh(t, "ip link set %s netns %s", link, s.find(t, holdFor))
+	s.sh(t, "ip link set %s netns %s", link, s.find(t, "hold=holder"))
 	require.NotContains(t, s.sh(t, "ls /sys/class/net"), link)
+	s.await(t, "the taint", func() bool { return s.taint(t, missingTaint) != nil })
 	time.Sleep(scans)
-	assert.Empty(t, writes())
-	assert.NotNil(t, s.device(t, nic))
+	assert.Len(t, writes(), 1)
 }
 
 func (s *story) crash(t *testing.T) {
@@ -71,8 +61,10 @@ func (s *story) crash(t *testing.T) {
 	s.kill(t, s.plugin(t))
 	s.plugin(t)
 	s.wipe(t)
-	assert.Equal(t, before, s.device(t, nic))
-	s.awaitHealth(t, corev1.ResourceHealthStatusUnhealthy)
+	s.holdSteady(t, func() {
+		assert.Equal(t, before, s.device(t, nic))
+		s.awaitHealth(t, corev1.ResourceHealthStatusUnhealthy)
+	})
 }
 
 // powerCycle destroys the VLAN, so only the claim keeps it published.
@@ -83,9 +75,8 @@ func (s *story) powerCycle(t *testing.T) {
 	before := s.pool(t)[0].UID
 	require.NoError(t, s.reboot())
 	s.await(t, "new slices", func() bool { pool := s.pool(t); return pool.Complete() && pool[0].UID != before })
-	device := s.device(t, nic)
-	require.NotNil(t, device)
-	assert.Empty(t, device.Taints)
+	assert.NotNil(t, s.taint(t, missingTaint))
+	assert.Nil(t, s.taint(t, linkTaint))
 	s.plugin(t)
 }
 
@@ -97,6 +88,66 @@ func (s *story) release(t *testing.T) {
 	assert.Less(t, time.Since(released), scans, "that was too late to be Unprepare's doing")
 }
 
+// forceDelete frees a claim before the kubelet has unprepared it, while another pod waits for its device.
+func (s *story) forceDelete(t *testing.T) {
+	s.addLink(t)
+	s.holder = s.requestLink(t, "forced")
+	s.awaitHealth(t, corev1.ResourceHealthStatusHealthy)
+	s.sh(t, "ip link del %s", link)
+	s.await(t, "the taint", func() bool { return s.taint(t, missingTaint) != nil })
+	next := s.requestLink(t, "next")
+	must(next.Await(s.ctx, stage.Unschedulable))(t)
+
+	writes := s.record(t)
+	require.NoError(t, s.Client.CoreV1().Pods(stage.Namespace).Delete(s.ctx, "forced", *metav1.NewDeleteOptions(0)))
+	s.awaitDeallocation(t, "forced")
+	s.await(t, "the device to go", func() bool { return s.device(t, nic) == nil && s.pool(t).Complete() })
+	for _, write := range writes() {
+		for _, device := range write.Pool.Devices() {
+			assert.False(t, device.Name == nic && len(device.Taints) == 0, "the device was on offer")
+		}
+	}
+	assert.False(t, stage.Scheduled(must(next.Await(s.ctx, func(*corev1.Pod) bool { return true }))(t)))
+
+	s.addLink(t)
+	s.holder = next
+	s.awaitHealth(t, corev1.ResourceHealthStatusHealthy)
+	require.NoError(t, next.Delete(s.ctx))
+	s.deleteLink(t)
+}
+
+// evict needs a fault that is fatal, and the example driver knows of none. So it
+// worsens a report in the file through which a driver's pods share them.
+func (s *story) evict(t *testing.T) {
+	s.addLink(t)
+	s.holder = s.requestLink(t, "evicted")
+	s.awaitHealth(t, corev1.ResourceHealthStatusHealthy)
+	s.sh(t, "ip link set %s down", link)
+	s.awaitHealth(t, corev1.ResourceHealthStatusUnhealthy)
+	time.Sleep(scans)
+	pod := must(s.Client.CoreV1().Pods(stage.Namespace).Get(s.ctx, "evicted", metav1.GetOptions{}))(t)
+	require.Nil(t, pod.DeletionTimestamp, "a device that is only unhealthy keeps its pod")
+
+	s.sh(t, `sed -i 's/"Unhealthy"/"Fatal"/g' %s/health.json`, stateDir)
+	s.awaitDeallocation(t, pod.Name)
+	s.await(t, "the pod to go", func() bool {
+		_, err := s.Client.CoreV1().Pods(pod.Namespace).Get(s.ctx, pod.Name, metav1.GetOptions{})
+		return apierrors.IsNotFound(err)
+	})
+	require.NotNil(t, s.taint(t, linkTaint))
+	assert.Equal(t, resourceapi.DeviceTaintEffectNoExecute, s.taint(t, linkTaint).Effect)
+
+	s.sh(t, "ip link set %s up", link)
+	s.await(t, "the taint to go", func() bool { return s.taint(t, linkTaint) == nil })
+	s.deleteLink(t)
+}
+
+func (s *story) awaitDeallocation(t *testing.T, claim string) {
+	s.await(t, "the claim to be deallocated", func() bool {
+		return must(s.Client.ResourceV1().ResourceClaims(stage.Namespace).Get(s.ctx, claim, metav1.GetOptions{}))(t).Status.Allocation == nil
+	})
+}
+
 func (s *story) corrupt(t *testing.T) {
 	pod := s.plugin(t)
 	s.sh(t, "echo garbage >%[1]s/garbage; mv %[1]s/garbage %[1]s/claims.json", stateDir)
@@ -105,5 +156,5 @@ func (s *story) corrupt(t *testing.T) {
 		return strings.Contains(log, "claims.json has been kept aside")
 	})
 	assert.Equal(t, "garbage", s.sh(t, "cat %s/claims.json.corrupt-*", stateDir))
-	assert.Equal(t, pod.Status.ContainerStatuses[0].RestartCount, s.plugin(t).Status.ContainerStatuses[0].RestartCount)
+	assert.Equal(t, restarts(pod), restarts(s.plugin(t)))
 }

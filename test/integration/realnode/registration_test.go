@@ -1,7 +1,6 @@
 package realnode
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +14,8 @@ import (
 
 const (
 	pluginDir = kubeletplugin.KubeletPluginsDir + "/" + stage.Driver
-	// wipeDelay is how long the kubelet does without a plugin before it deletes the slices.
+	// wipeDelay is how long the kubelet does without a plugin before it deletes the
+	// slices. A plugin is as patient with the kubelet.
 	wipeDelay = 30 * time.Second
 )
 
@@ -32,19 +32,20 @@ func (s *story) deleteSockets(t *testing.T) {
 
 	time.Sleep(time.Until(deleted.Add(wipeDelay + 5*time.Second)))
 	assert.Empty(t, writes())
-	assert.Equal(t, pod.Status.ContainerStatuses[0].RestartCount, s.plugin(t).Status.ContainerStatuses[0].RestartCount)
+	assert.Equal(t, restarts(pod), restarts(s.plugin(t)))
 }
 
 func (s *story) blockSocket(t *testing.T) {
 	pod := s.plugin(t)
 	socket := registrationSocket(pod)
+	s.repairLater("[ ! -d " + socket + " ] || rm -r " + socket)
 	// The plugin is paused, or it might be quicker than mkdir.
 	s.sh(t, "kill -STOP %[1]s; rm %[2]s; mkdir -p %[2]s/obstacle; kill -CONT %[1]s", s.pid(t, pod), socket)
 	blocked := time.Now()
 	s.await(t, "the slices to go", func() bool { return len(s.pool(t)) == 0 })
-	assert.Less(t, time.Since(blocked), wipeDelay)
+	assert.Less(t, time.Since(blocked), wipeDelay+2*scans)
 	assert.Contains(t, s.get(pod, "/readyz"), "its registration socket is gone and cannot be made anew")
-	assert.Contains(t, s.get(pod, "/healthz"), "not registered with the kubelet")
+	s.await(t, "liveness to fail", func() bool { return strings.Contains(s.get(pod, "/healthz"), "not registered with the kubelet") })
 
 	workload := s.submit(t, "waiting", stage.Request("cpu"))
 	must(workload.Await(s.ctx, stage.Unschedulable))(t)
@@ -52,16 +53,22 @@ func (s *story) blockSocket(t *testing.T) {
 	assert.Contains(t, s.finish(t, workload), "DEVICE_CPU_")
 }
 
-// reject gives the plugin a second registration socket. The kubelet accepts no endpoint twice.
+// registerTwice gives the plugin a second registration socket. The kubelet accepts no endpoint twice.
+func (s *story) registerTwice(t *testing.T, pod corev1.Pod) (undo func()) {
+	const second = kubeletplugin.KubeletRegistryDir + "/second-reg.sock"
+	s.repairLater("rm -f " + second)
+	s.sh(t, "ln %s %s", registrationSocket(pod), second)
+	return func() { s.sh(t, "rm %s", second) }
+}
+
 func (s *story) reject(t *testing.T) {
 	pod := s.plugin(t)
-	second := fmt.Sprintf("%s/second-reg.sock", kubeletplugin.KubeletRegistryDir)
-	s.sh(t, "ln %s %s", registrationSocket(pod), second)
+	undo := s.registerTwice(t, pod)
 	s.await(t, "a plugin that is off offer and says why", func() bool {
 		return len(s.pool(t)) == 0 && strings.Contains(s.get(pod, "/readyz"), "already registered for DRA driver")
 	})
 
-	s.sh(t, "rm %s", second)
+	undo()
 	s.plugin(t)
 	assert.True(t, s.pool(t).Complete())
 }
@@ -69,6 +76,7 @@ func (s *story) reject(t *testing.T) {
 // conceal hides the DRA socket from the kubelet alone, as a mount at the wrong path does.
 func (s *story) conceal(t *testing.T) {
 	pod := s.plugin(t)
+	s.repairLater("! mountpoint -q " + pluginDir + " || umount " + pluginDir)
 	s.sh(t, "mount -t tmpfs cover %s; rm %s", pluginDir, registrationSocket(pod))
 	s.await(t, "a plugin that is off offer and says why", func() bool {
 		return len(s.pool(t)) == 0 && strings.Contains(s.get(pod, "/readyz"), "does not connect")

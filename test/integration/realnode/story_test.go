@@ -24,12 +24,18 @@ type story struct {
 	cluster
 	ctx          context.Context
 	installation *stage.Installation
+	kubeletMinor uint
 	// holder is the workload that has the test's network interface.
 	holder *stage.Workload
+	// repairs undo what the chapters have done to the node or the cluster.
+	repairs []func() error
 }
 
 func TestTheExampleDriverUnderARealKubelet(t *testing.T) {
-	s := &story{cluster: connect(t), ctx: t.Context()}
+	// The test's own context ends before its cleanup.
+	s := &story{cluster: connect(t), ctx: context.WithoutCancel(t.Context())}
+	s.requireVLANs(t)
+	t.Cleanup(func() { s.cleanUp(t) })
 	for _, chapter := range []struct {
 		name string
 		run  func(*testing.T)
@@ -37,10 +43,12 @@ func TestTheExampleDriverUnderARealKubelet(t *testing.T) {
 		{"the manifests become ready", s.install},
 		{"a pod sees its devices", s.claim},
 		{"slices return after a kubelet restart", s.kubeletRestart},
+		{"devices are off offer during a maintenance stop", s.maintain},
 		{"a plugin whose sockets are deleted registers again", s.deleteSockets},
 		{"a plugin that cannot register again withdraws", s.blockSocket},
 		{"a plugin that the kubelet rejects withdraws", s.reject},
 		{"a plugin that the kubelet cannot reach withdraws", s.conceal},
+		{"the Node condition follows the offer, and not the pods", s.followCondition},
 		{"a plugin starts without the API server", s.outage},
 		{"a health report shows in the slice and in the pod", s.fallSick},
 		{"a device in use stays when a scan misses it", s.hide},
@@ -49,10 +57,15 @@ func TestTheExampleDriverUnderARealKubelet(t *testing.T) {
 		{"a reboot ends health reports but not claims", s.powerCycle},
 		{"the device goes after Unprepare", s.release},
 		{"a corrupt state file is kept aside", s.corrupt},
+		{"a vanished device is never on offer after a forced deletion", s.forceDelete},
+		{"a fatal report evicts the pod", s.evict},
+		{"the older pod writes while a rollout is stalled", s.stall},
 		{"only the newer pod writes, until it dies", s.disagree},
 		{"an uninstall leaves no slice", s.uninstall},
 	} {
 		if !t.Run(chapter.name, chapter.run) {
+			// The cleanup deletes the pods' logs, before kind can export them.
+			_, _ = s.run("cp -r /var/log/pods /var/log/pods-at-failure")
 			logs, _ := s.run(s.kubeletLog + "; tail -n 30 /var/log/pods/" + stage.Namespace + "_node-*/driver/*.log")
 			t.Fatalf("The logs of the kubelet and the plugin end with:\n%s", logs)
 		}
@@ -64,7 +77,12 @@ func (s *story) sh(t *testing.T, format string, args ...any) string {
 	return strings.TrimSpace(must(s.run(fmt.Sprintf(format, args...)))(t))
 }
 
-// await polls slowly enough to leave an emulated node its share of the machine.
+// eventually polls slowly enough to leave an emulated node its share of the machine.
+func (s *story) eventually(condition func() bool) bool {
+	return wait.PollUntilContextTimeout(s.ctx, 250*time.Millisecond, 3*time.Minute, true,
+		func(context.Context) (bool, error) { return condition(), nil }) == nil
+}
+
 func (s *story) await(t *testing.T, what string, condition func() bool) {
 	t.Helper()
 	defer func(began time.Time) {
@@ -72,8 +90,7 @@ func (s *story) await(t *testing.T, what string, condition func() bool) {
 			t.Logf("Waited %s for %s", took.Round(time.Second), what)
 		}
 	}(time.Now())
-	require.NoError(t, wait.PollUntilContextTimeout(s.ctx, 250*time.Millisecond, 3*time.Minute, true,
-		func(context.Context) (bool, error) { return condition(), nil }), "waiting for %s", what)
+	require.True(t, s.eventually(condition), "timed out waiting for %s", what)
 }
 
 func (s *story) slices(t *testing.T, selector string) judge.Pool {
@@ -118,6 +135,16 @@ func (s *story) record(t *testing.T) func() []judge.Event {
 	}
 }
 
+// holdSteady fails if the pool is written to within the time that plugin and kubelet
+// give each other. A late flap would otherwise be blamed on the next chapter.
+func (s *story) holdSteady(t *testing.T, meanwhile func()) {
+	writes, end := s.record(t), time.Now().Add(wipeDelay+scans)
+	require.True(t, s.pool(t).Complete())
+	meanwhile()
+	time.Sleep(time.Until(end))
+	require.Empty(t, writes())
+}
+
 // plugins returns the node's plugin pods, the oldest first.
 func (s *story) plugins(t *testing.T) []corev1.Pod {
 	pods := must(s.Client.CoreV1().Pods(stage.Namespace).List(s.ctx, metav1.ListOptions{
@@ -152,6 +179,8 @@ func (s *story) get(pod corev1.Pod, path string) string {
 
 func passes(response string) bool { return strings.Contains(response, " 200 OK") }
 
+func restarts(pod corev1.Pod) int32 { return pod.Status.ContainerStatuses[0].RestartCount }
+
 func (s *story) pid(t *testing.T, pod corev1.Pod) string {
 	return s.find(t, "pod-uid="+string(pod.UID))
 }
@@ -169,7 +198,7 @@ func (s *story) kill(t *testing.T, pod corev1.Pod) {
 	s.sh(t, "kill -KILL %s", s.pid(t, pod))
 	s.await(t, "the plugin to restart", func() bool {
 		status := must(s.Client.CoreV1().Pods(pod.Namespace).Get(s.ctx, pod.Name, metav1.GetOptions{}))(t).Status.ContainerStatuses[0]
-		return status.RestartCount > pod.Status.ContainerStatuses[0].RestartCount && status.State.Running != nil
+		return status.RestartCount > restarts(pod) && status.State.Running != nil
 	})
 }
 

@@ -11,3 +11,5 @@ imageGCHighThresholdPercent: 100
 # Scenarios kill the same container several times.
 crashLoopBackOff: {maxContainerRestartPeriod: 2s}
 localStorageCapacityIsolation: false
+# Kubelet 1.34 has these off.
+featureGates: {KubeletCrashLoopBackOffMax: true, ResourceHealthStatus: true}
