@@ -22,4 +22,13 @@ jobs:
         with:
           go-version: "1.26"
           cache-dependency-path: "**/go.sum"
+      # The health scenarios make a VLAN, and kind's nodes use this kernel.
+      - if: matrix.target == 'test-kind'
+        run: sudo modprobe 8021q
       - run: make ${{ matrix.target }}
+      - if: failure() && matrix.target == 'test-kind'
+        uses: actions/upload-artifact@v4
+        with:
+          name: kind-logs
+          path: bin/kind-logs
+          retention-days: 14
