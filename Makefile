@@ -6,6 +6,8 @@ PACKAGES := $(addsuffix /...,$(abspath $(MODULES)))
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+# The release workflow names this version too.
+GORELEASER := 2.11.2
 
 # The binaries are rebuilt only when their pinned versions change.
 pinned = $(shell awk '{ for (i = 1; i < NF; i++) if ($$i == "$(1)") print $$(i + 1) }' $(INTEGRATION)/go.mod | grep '^v')
@@ -13,8 +15,10 @@ KUBERNETES := $(call pinned,k8s.io/kubernetes)
 CONTROL_PLANE := $(BIN)/.control-plane-$(KUBERNETES)-$(call pinned,go.etcd.io/etcd/server/v3)
 # Other binaries, or an existing cluster, make the build unnecessary.
 SERVERS := $(if $(KUBEBUILDER_ASSETS)$(SLICEKEEPER_KUBECONFIG),,control-plane)
+# 1.34 is the first release with DRA on by default.
+KUBELETS := $(KUBERNETES:v%=%) 1.34.3
 
-.PHONY: help demo test test-unit test-alerts test-integration test-matrix test-node test-kind soak compat bench lint apidiff control-plane driver
+.PHONY: help demo test test-unit test-alerts test-integration test-matrix test-node test-kind soak compat bench lint apidiff release control-plane driver
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,16 +38,18 @@ test-alerts: $(BIN)/promtool ## Test the Prometheus alerts. Needs promtool, or D
 	$(BIN)/promtool test rules metrics/alerts_test.yaml
 
 test-integration: $(SERVERS) driver ## Run the tests on a real control plane.
-	go -C $(INTEGRATION) test -count=1 -parallel=4 -timeout=30m $(TEST_FLAGS) ./...
+	go -C $(INTEGRATION) test -count=1 -parallel=4 -timeout=30m $(TEST_FLAGS) $(or $(TEST_PACKAGES),./...)
 
-test-matrix: control-plane driver ## Run them on Kubernetes 1.32 to 1.36. Needs micromamba. VERSIONS selects some.
+test-matrix: control-plane driver ## Run them on Kubernetes 1.32 to 1.36, and 1.38. Needs micromamba. VERSIONS selects some.
 	hack/matrix.sh $(VERSIONS)
 
-test-node: control-plane driver ## Run the real-node scenarios in QEMU. Needs Debian and micromamba.
-	hack/guest.sh
-	SLICEKEEPER_NODE=guest go -C $(INTEGRATION) test -count=1 -timeout=30m -v $(TEST_FLAGS) ./realnode
+test-node: control-plane driver ## Run the real-node scenarios in QEMU. Needs Debian and micromamba. KUBELETS selects versions.
+	set -e; for kubelet in $(KUBELETS); do \
+		hack/guest.sh $$kubelet; \
+		SLICEKEEPER_NODE=guest go -C $(INTEGRATION) test -count=1 -timeout=45m -v $(TEST_FLAGS) ./realnode; \
+	done
 
-test-kind: ## Run those scenarios and the integration tests on kind. Needs Docker.
+test-kind: ## Run those scenarios and the integration tests on kind. Needs Docker. KEEP=1 keeps the cluster.
 	hack/kind.sh
 
 soak: SEED := $(or $(SEED),$(strip $(shell od -An -N4 -tu4 /dev/urandom)))
@@ -69,6 +75,9 @@ lint: $(BIN)/$(notdir $(GOLANGCI_LINT)) $(BIN)/$(notdir $(ACTIONLINT)) ## Build,
 apidiff: $(BIN)/$(notdir $(APIDIFF)) ## Compare the exported API with the commit BASE.
 	hack/apidiff.sh $(BASE)
 
+release: $(BIN)/goreleaser-$(GORELEASER) ## Build kubectl-slicekeeper's archives, checksums and krew manifest into dist. PUBLISH=1 releases a tag.
+	$< release --clean $(if $(PUBLISH),,--snapshot) $(RELEASE_FLAGS)
+
 control-plane: $(CONTROL_PLANE) ## Build etcd and the Kubernetes servers into bin.
 
 driver: ## Build the example driver into bin.
@@ -76,6 +85,9 @@ driver: ## Build the example driver into bin.
 
 $(BIN)/promtool:
 	hack/promtool.sh $@
+
+$(BIN)/goreleaser-$(GORELEASER):
+	hack/goreleaser.sh $(GORELEASER) $@
 
 $(CONTROL_PLANE):
 	@echo "Building etcd and Kubernetes $(KUBERNETES) into bin/. This happens once, and takes about 10 minutes on 2 cores."
