@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the kernel and the disk of make test-node's QEMU guest into bin/guest.
-# The parts are fetched or built once; the disk gets the current bin/driver.
+# The parts are fetched or built once; the disk gets the current example drivers.
 # The argument is the kubelet's version: that of go.mod, or one that conda-forge has.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -107,6 +107,9 @@ disk() {
 	image "$scratch/busybox" localhost/pause:dev '{"Entrypoint":["/bin/sleep","inf"]}'
 	add "$scratch/driver" . bin/driver
 	image "$scratch/driver" example-driver:dev '{"Entrypoint":["/driver"],"User":"65532:65532"}'
+	go -C examples/minimal build -o "$scratch/widgets" .
+	add "$scratch/minimal" . "$scratch/widgets"
+	image "$scratch/minimal" widgets:dev '{"Entrypoint":["/widgets"]}'
 	CGO_ENABLED=0 go -C test/integration build -o "$scratch/workload/workload" ./cmd/workload
 	image "$scratch/workload" example-workload:dev '{"Entrypoint":["/workload"]}'
 

@@ -42,6 +42,8 @@ trap 'rm -rf "$scratch"' EXIT
 export KUBECONFIG=$scratch/kubeconfig
 
 docker build --file examples/driver/Dockerfile --tag example-driver:dev .
+CGO_ENABLED=0 GOOS=linux go -C examples/minimal build -o "$scratch/image/widgets" .
+docker build --file examples/minimal/Dockerfile --tag widgets:dev "$scratch/image"
 CGO_ENABLED=0 GOOS=linux go -C test/integration build -o "$scratch/image/workload" ./cmd/workload
 docker build --file test/integration/cmd/workload/Dockerfile --tag example-workload:dev "$scratch/image"
 
@@ -50,7 +52,7 @@ trap 'exit 130' INT
 trap 'exit 143' TERM
 # Without --retain, kind deletes a cluster that fails to start, and its logs with it.
 kind create cluster --config "$config" ${KIND_IMAGE:+--image "$KIND_IMAGE"} --retain --wait 5m
-kind load docker-image example-driver:dev example-workload:dev
+kind load docker-image example-driver:dev widgets:dev example-workload:dev
 
 # One after the other, since both install the example driver.
 export SLICEKEEPER_KUBECONFIG=$KUBECONFIG

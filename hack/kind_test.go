@@ -26,7 +26,7 @@ case $call in *"${FAIL:-no call}"*) exit 7 ;; esac
 `
 
 // step finds what a call is for.
-var step = regexp.MustCompile(`docker info|docker build|cmd/workload$|create cluster|load docker-image|realnode|test-integration|export logs|delete cluster`)
+var step = regexp.MustCompile(`docker info|docker build|image/widgets|cmd/workload$|create cluster|load docker-image|realnode|test-integration|export logs|delete cluster`)
 
 // outcome is what a run of kind.sh did.
 type outcome struct {
@@ -76,7 +76,7 @@ func (o outcome) call(t *testing.T, name string) string {
 }
 
 func TestKindExportsLogsOfAFailedClusterAndThenDeletesIt(t *testing.T) {
-	all := []string{"docker info", "docker build", "cmd/workload", "docker build", "create cluster", "load docker-image", "realnode", "test-integration"}
+	all := []string{"docker info", "docker build", "image/widgets", "docker build", "cmd/workload", "docker build", "create cluster", "load docker-image", "realnode", "test-integration"}
 	upTo := func(last string, then ...string) []string {
 		return slices.Concat(all[:slices.Index(all, last)+1], then)
 	}
