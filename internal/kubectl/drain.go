@@ -13,6 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/slicekeeper/slicekeeper/internal/kubectl/census"
@@ -53,12 +55,17 @@ func (c *drainCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	user := &consent{cmd: cmd, answers: bufio.NewReader(cmd.InOrStdin()), given: c.yes || j.dryRun != dryRunNone, listed: sets.New[string]()}
 	targets, occupants, err := j.survey(ctx)
 	if err != nil {
 		return err
 	}
-	// With nobody to ask about, cordon and look again: a pod that arrives meanwhile must not be evicted unasked.
-	if len(occupants) == 0 && j.dryRun == dryRunNone {
+	warnOfStrangers(cmd, targets)
+	if !user.obtain(targets, occupants) {
+		return errors.New("nothing was evicted; answer yes, or use --yes")
+	}
+	// Cordon and look again: a pod that has arrived meanwhile must not be evicted unasked.
+	if j.dryRun == dryRunNone {
 		for _, target := range targets {
 			if err := j.apply(ctx, target, target.Taint(resourceapi.DeviceTaintEffectNoSchedule, c.reason)); err != nil {
 				return err
@@ -67,15 +74,11 @@ func (c *drainCommand) run(cmd *cobra.Command, args []string) error {
 		if targets, occupants, err = j.survey(ctx); err != nil {
 			return err
 		}
-	}
-
-	listOccupants(cmd, targets, occupants)
-	if len(occupants) > 0 && !allEvicting(targets) {
-		say(cmd.ErrOrStderr(), budgetWarning)
-		if !c.yes && j.dryRun == dryRunNone && !confirm(cmd) {
-			return errors.New("nothing was evicted; answer yes, or use --yes")
+		if !user.obtain(targets, occupants) {
+			return errors.New("nothing was evicted, but the cordon stays; repeat the drain, or uncordon")
 		}
 	}
+
 	for _, target := range targets {
 		if err := j.apply(ctx, target, target.Taint(resourceapi.DeviceTaintEffectNoExecute, c.reason)); err != nil {
 			return err
@@ -114,22 +117,65 @@ func allEvicting(targets []*maintenance.Target) bool {
 	})
 }
 
-func listOccupants(cmd *cobra.Command, targets []*maintenance.Target, occupants []maintenance.Occupant) {
+// consent is the user's word on the pods that a drain evicts.
+type consent struct {
+	cmd     *cobra.Command
+	answers *bufio.Reader
+	// given is set if there is no need to ask.
+	given  bool
+	listed sets.Set[string]
+}
+
+// obtain lists the pods that it has not listed before, and asks about them.
+func (c *consent) obtain(targets []*maintenance.Target, occupants []maintenance.Occupant) bool {
 	v := view{header: []string{"DEVICE", "CLAIM", "POD", "OUTCOME"}}
 	for _, o := range occupants {
-		pods, outcome := o.Pods, "evicted"
+		pods := o.Pods
 		if len(pods) == 0 {
-			pods, outcome = []string{""}, "no pod to evict"
-		} else if o.Tolerates() {
-			outcome = "tolerates the taint"
+			pods = []string{""}
 		}
 		for _, pod := range pods {
-			v.addRow(o.Claim, o.Device, o.Claim, pod, outcome)
+			if key := o.Device + " " + o.Claim + " " + pod; !c.listed.Has(key) {
+				c.listed.Insert(key)
+				v.addRow(o.Claim, o.Device, o.Claim, pod, outcome(o))
+			}
 		}
 	}
-	if len(v.rows) > 0 {
-		_, _ = io.WriteString(cmd.OutOrStdout(), v.table(tableStyle{})) // As for say.
+	if len(v.rows) == 0 {
+		return true
 	}
+	_, _ = io.WriteString(c.cmd.OutOrStdout(), v.table(tableStyle{})) // As for say.
+	if allEvicting(targets) {
+		return true
+	}
+	say(c.cmd.ErrOrStderr(), budgetWarning)
+	return c.given || c.ask()
+}
+
+func (c *consent) ask() bool {
+	c.cmd.PrintErr("Evict these pods? [y/N] ")
+	answer, err := c.answers.ReadString('\n')
+	if err != nil { // No terminal has echoed a newline.
+		c.cmd.PrintErrln()
+	}
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	return answer == "y" || answer == "yes"
+}
+
+func outcome(o maintenance.Occupant) string {
+	after, evicted := o.Evicted()
+	switch {
+	case len(o.Pods) == 0:
+		return "no pod to evict"
+	case !evicted:
+		return "tolerates the taint"
+	case after > 0:
+		return "evicted after " + duration.HumanDuration(after)
+	}
+	return "evicted"
+}
+
+func warnOfStrangers(cmd *cobra.Command, targets []*maintenance.Target) {
 	for _, target := range targets {
 		if strangers := target.Strangers(); len(strangers) > 0 {
 			say(cmd.ErrOrStderr(), "warning: these are allocated but not published, so whether they overlap %s is not known; "+
@@ -138,17 +184,6 @@ func listOccupants(cmd *cobra.Command, targets []*maintenance.Target, occupants 
 	}
 }
 
-func confirm(cmd *cobra.Command) bool {
-	cmd.PrintErr("Evict these pods? [y/N] ")
-	answer, err := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-	if err != nil { // No terminal has echoed a newline.
-		cmd.PrintErrln()
-	}
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	return answer == "y" || answer == "yes"
-}
-
-// awaitVacancy does not wait for a claim with admin access, which takes the device from nobody.
 func (j *job) awaitVacancy(ctx context.Context, targets []*maintenance.Target, timeout time.Duration) error {
 	ctx, cancel := withTimeout(ctx, timeout)
 	defer cancel()
@@ -160,7 +195,7 @@ func (j *job) awaitVacancy(ctx context.Context, targets []*maintenance.Target, t
 		}
 		var claims []string
 		for _, o := range occupants {
-			if text := describeHolder(o.Holder); !o.AdminAccess && !slices.Contains(claims, text) {
+			if text := describeHolder(o.Holder); o.Awaited() && !slices.Contains(claims, text) {
 				claims = append(claims, text)
 			}
 		}

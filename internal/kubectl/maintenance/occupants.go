@@ -2,6 +2,7 @@ package maintenance
 
 import (
 	"slices"
+	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
@@ -33,12 +34,31 @@ func Occupants(targets []*Target, usage census.Usage) []Occupant {
 	return found
 }
 
-// Tolerates reports whether a drain leaves the claim's pods alone, for good or for a time.
-func (o Occupant) Tolerates() bool {
+// Evicted reports whether a drain evicts the claim's pods, and after how long. It follows the eviction
+// controller, which unlike the scheduler heeds only a toleration that states the effect NoExecute.
+func (o Occupant) Evicted() (after time.Duration, evicted bool) {
 	taint := resourceapi.DeviceTaint{Key: taintrule.CordonKey, Effect: resourceapi.DeviceTaintEffectNoExecute}
-	return slices.ContainsFunc(o.Tolerations, func(toleration resourceapi.DeviceToleration) bool {
-		return resourceclaim.ToleratesTaint(toleration, taint)
-	})
+	var periods []int64
+	for _, toleration := range o.Tolerations {
+		if toleration.Effect != taint.Effect || !resourceclaim.ToleratesTaint(toleration, taint) {
+			continue
+		}
+		if toleration.TolerationSeconds == nil {
+			return 0, false
+		}
+		periods = append(periods, *toleration.TolerationSeconds)
+	}
+	if len(periods) > 0 {
+		after = time.Duration(max(slices.Min(periods), 0)) * time.Second
+	}
+	return after, len(o.Pods) > 0
+}
+
+// Awaited reports whether a drain waits for the claim to go. One with admin access takes
+// the device from nobody, so it may stay, but a pod that is on its way out still has the hardware open.
+func (o Occupant) Awaited() bool {
+	_, evicted := o.Evicted()
+	return evicted || !o.AdminAccess
 }
 
 // Strangers returns the allocated devices of the target's pool that are not published.
