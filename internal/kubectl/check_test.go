@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
+
+	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 )
 
 const (
@@ -101,6 +103,19 @@ func TestStrictFailsOnAWarning(t *testing.T) {
 	assert.Equal(t, 1, status)
 }
 
+func TestStrictFailsIfTheHarmOfARuleCouldNotBeChecked(t *testing.T) {
+	path := bareDump(t, slice("a", 1, 1, fixture.Device("x"), fixture.Device("y")))
+	for rule, want := range map[string]string{
+		"action: Taint, taint: {key: k, effect: NoExecute}":  `warning: rule "r": evicts any pods that use its matches`,
+		"action: HideAttribute, attribute: model":            "warning: whether a DeviceClass reads a hidden attribute is not known",
+		"action: Taint, taint: {key: k, effect: NoSchedule}": "",
+	} {
+		output, status := check(t, "version: v1\nrules: [{name: r, devices: [x], "+rule+"}]", "--strict", "--slices", path)
+		assert.Contains(t, output, want)
+		assert.Equal(t, want != "", status == 1, output)
+	}
+}
+
 func TestALaterFileOverridesAnEarlierOne(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "later.yaml")
 	for later, want := range map[string]string{
@@ -151,7 +166,7 @@ func TestHidingWhatAClassReadsGetsAWarning(t *testing.T) {
 		assert.Contains(t, output, test.want)
 	}
 	output, _ := execute(t, hide, "rules", "check", "-", "--slices", dump(t, slice("a", 1, 1, x)))
-	assert.Contains(t, output, "Whether a DeviceClass reads a hidden attribute is not known")
+	assert.Contains(t, output, "whether a DeviceClass reads a hidden attribute is not known")
 }
 
 func TestNoEscapeGetsThroughAnError(t *testing.T) {

@@ -111,18 +111,18 @@ func (r *Report) readClasses(ctx context.Context, from source.Source, inForce []
 	if !slices.ContainsFunc(inForce, func(rule *rules.Rule) bool { return rule.Action == rules.HideAttribute }) {
 		return nil, nil
 	}
-	const unknown = "Whether a DeviceClass reads a hidden attribute is not known: "
+	const unknown = "whether a DeviceClass reads a hidden attribute is not known: "
 	var classes []rules.Class
 	err := from.Classes(ctx, func(class *resourceapi.DeviceClass) {
 		compiled, err := rules.CompileClass(class)
 		if err != nil {
-			r.Notes = append(r.Notes, unknown+err.Error())
+			r.Warnings = append(r.Warnings, unknown+err.Error())
 			return
 		}
 		classes = append(classes, compiled)
 	})
 	if source.IsUnavailable(err) {
-		r.Notes = append(r.Notes, unknown+err.Error())
+		r.Warnings = append(r.Warnings, unknown+err.Error())
 		return nil, nil
 	}
 	return classes, err

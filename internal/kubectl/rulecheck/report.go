@@ -94,6 +94,8 @@ func (r *Report) add(f rules.Finding, t *trial, usage census.Usage) {
 	evicts := f.Taint != nil && f.Taint.Effect == resourceapi.DeviceTaintEffectNoExecute
 	if evicts && inUse > 0 {
 		warn("evicts the pods that use its matches, unless their claims tolerate the taint")
+	} else if evicts && usage == nil && rule.Matches > 0 {
+		warn("evicts any pods that use its matches, and the claims could not be read")
 	}
 	if untried := Qualified(f.Untried); len(untried) > 0 {
 		inUse += len(untried)
