@@ -313,3 +313,24 @@ func TestEventsTellOfLostHardware(t *testing.T) {
 		assert.Equal(c, []string{"a Normal ScanRecovered the driver can scan its devices again"}, c.take())
 	})
 }
+
+// A reader takes PoolPublished for the end of all that an earlier process has said.
+func TestAWarningThatStandsIsRepeatedAfterAPoolIsPublished(t *testing.T) {
+	run(t, func(c *cluster) {
+		controller := c.start("a")
+		controller.ReportScan(errors.New("no NVML"))
+		time.Sleep(time.Minute)
+		require.NoError(c, controller.UpdateInventory("q", resourceslice.Inventory{Devices: fixture.Sketch("b").Devices}))
+		time.Sleep(time.Minute)
+
+		last := map[string]time.Time{}
+		list, err := c.CoreV1().Events("").List(c.Context(), metav1.ListOptions{})
+		require.NoError(c, err)
+		for _, e := range list.Items {
+			if e.LastTimestamp.After(last[e.Reason]) {
+				last[e.Reason] = e.LastTimestamp.Time
+			}
+		}
+		assert.False(c, last[eventname.ScanFailed].Before(last[eventname.PoolPublished]))
+	})
+}

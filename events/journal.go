@@ -137,6 +137,9 @@ func (j *journal) flush(record func(topic, notice)) (next <-chan time.Time) {
 		e.said, e.renewAt = e.wanted, now.Add(wait.Jitter(renewal, 0.25))
 		e.cooledAt = now.Add(max(0, e.cooledAt.Sub(now)) + cooldown)
 		e.notBefore = e.cooledAt.Add(-(burst - 1) * cooldown)
+		if e.said.reason == eventname.PoolPublished {
+			j.renewDevices(now)
+		}
 	}
 
 	var times []time.Time
@@ -149,6 +152,15 @@ func (j *journal) flush(record func(topic, notice)) (next <-chan time.Time) {
 		return nil
 	}
 	return time.After(time.Until(slices.MinFunc(times, time.Time.Compare)))
+}
+
+// renewDevices repeats the warnings about all devices, which a reader would otherwise take for those of an earlier process.
+func (j *journal) renewDevices(now time.Time) {
+	for _, about := range []topic{scanTopic, offerTopic} {
+		if e := j.entries[about]; e != nil {
+			e.renewAt = now
+		}
+	}
 }
 
 // rank puts news of a problem first, then the end of one, and routine last.

@@ -140,6 +140,9 @@ func TestLostHardwareIsAProblemAndPlannedWorkIsNot(t *testing.T) {
 		"one is cordoned":     {[]any{slice("a", 1, 1, x, y), cordon("y")}, "--expect 2", "", "OK"},
 		"and taken out":       {[]any{slice("a", 1, 1, x), cordon("y")}, "--expect 2", "", "OK"},
 		"node by node":        {[]any{perDevice(on("x", "a"), on("y", "a"), on("z", "b"))}, "--expect 2", "TooFewDevices", "d.example on b"},
+		"in a named pool":     {[]any{perDevice(on("x", "a"), on("y", "a"), on("z", "b"))}, "p --expect 2", "TooFewDevices", "d.example on b"},
+		"in a rack's pool":    {[]any{selecting("rack", "b", 1, in)}, "rack --expect 2", "TooFewDevices", "d.example on b"},
+		"in another rack's":   {[]any{selecting("rack", "b", 1, in), selecting("p", "a", 1, in), selecting("q", "a", 1, in)}, "rack --expect 1", "", "OK"},
 	})
 }
 
@@ -167,33 +170,46 @@ func TestAWarningEndsWithItsCause(t *testing.T) {
 		delete(e.Annotations, eventname.PoolAnnotation)
 		return e
 	}
-	left := func(devices string) *corev1.Event {
-		return with(ofNoPool(warning(eventname.DevicesLeft)), func(e *corev1.Event) { e.Message = "the driver no longer finds " + devices })
-	}
 	onRules := func(e *corev1.Event, version string) *corev1.Event {
 		e.InvolvedObject = corev1.ObjectReference{Kind: "ConfigMap", Namespace: "ns", Name: "rules", ResourceVersion: version}
 		return e
 	}
+	central := func(e *corev1.Event) *corev1.Event {
+		e.InvolvedObject = corev1.ObjectReference{Kind: "DeviceClass", Name: "fabric"}
+		return e
+	}
 	hostile := with(warning(eventname.PoolRefused), func(e *corev1.Event) { e.Message = "a\x1b[2J\nb" })
 
-	checkIncidents(t, []any{node("a"), slice("a", 1, 1, x, y, tainted("z", driver+"/missing"))}, map[string]incident{
-		"it stands":                {[]any{warning(eventname.PoolRefused), later(eventname.DevicesOnOffer)}, "", "PoolRefused", "PoolRefused: 10m ago: said (Event on Node a)"},
-		"it is taken back":         {[]any{warning(eventname.PoolRefused), later(eventname.PoolRecovered)}, "", "", "OK"},
-		"its Node is gone":         {[]any{with(warning(eventname.PoolRefused), func(e *corev1.Event) { e.InvolvedObject.Name = "b" })}, "", "", "OK"},
-		"its Node is another":      {[]any{with(warning(eventname.PoolRefused), func(e *corev1.Event) { e.InvolvedObject.UID = "old" })}, "", "", "OK"},
-		"devices are on offer":     {[]any{warning(eventname.PoolEmptied), ofNoPool(warning(eventname.NoDevicesOnOffer))}, "", "", "OK"},
-		"a scan fails":             {[]any{ofNoPool(warning(eventname.ScanFailed))}, "", "ScanFailed", "2 ScanFailed"},
-		"and recovers":             {[]any{ofNoPool(warning(eventname.ScanFailed)), ofNoPool(later(eventname.ScanRecovered))}, "", "", "OK"},
-		"or the plugin restarts":   {[]any{ofNoPool(warning(eventname.ScanFailed)), later(eventname.PoolPublished)}, "", "", "OK"},
-		"one of two is back":       {[]any{left("w, x")}, "", "DevicesLeft", ""},
-		"one is only kept":         {[]any{left("z")}, "", "DevicesLeft", ""},
-		"the driver only notes it": {[]any{with(left("w"), func(e *corev1.Event) { e.Type = corev1.EventTypeNormal })}, "", "", "on a: DevicesLeft: 10m ago"},
-		"both are back":            {[]any{left("x, p/y and 2 more")}, "", "", "OK"},
-		"one left on purpose":      {[]any{left("w"), cordon("w")}, "", "", "OK"},
-		"rules are rejected":       {[]any{onRules(warning(eventname.RulesRejected), "9")}, "", "RulesRejected", "ns/rules: RulesRejected"},
-		"and then mended":          {[]any{onRules(warning(eventname.RulesRejected), "9"), onRules(later(eventname.RulesAccepted), "10")}, "", "", "OK"},
-		"it has an escape":         {[]any{hostile}, "", "PoolRefused", `a\u001b[2J b`},
+	checkIncidents(t, []any{node("a"), slice("a", 1, 1, x, y)}, map[string]incident{
+		"it stands":              {[]any{warning(eventname.PoolRefused), later(eventname.DevicesOnOffer)}, "", "PoolRefused", "PoolRefused: 10m ago: said (Event on Node a)"},
+		"it is taken back":       {[]any{warning(eventname.PoolRefused), later(eventname.PoolRecovered)}, "", "", "OK"},
+		"its Node is gone":       {[]any{with(warning(eventname.PoolRefused), func(e *corev1.Event) { e.InvolvedObject.Name = "b" })}, "", "", "OK"},
+		"its Node is another":    {[]any{with(warning(eventname.PoolRefused), func(e *corev1.Event) { e.InvolvedObject.UID = "old" })}, "", "", "OK"},
+		"devices are on offer":   {[]any{warning(eventname.PoolEmptied), ofNoPool(warning(eventname.NoDevicesOnOffer))}, "", "", "OK"},
+		"a scan fails":           {[]any{ofNoPool(warning(eventname.ScanFailed))}, "", "ScanFailed", "2 ScanFailed"},
+		"and recovers":           {[]any{ofNoPool(warning(eventname.ScanFailed)), ofNoPool(later(eventname.ScanRecovered))}, "", "", "OK"},
+		"or the plugin restarts": {[]any{ofNoPool(warning(eventname.ScanFailed)), later(eventname.PoolPublished)}, "", "", "OK"},
+		"a controller has none":  {[]any{central(ofNoPool(warning(eventname.NoDevicesOnOffer)))}, "", "NoDevicesOnOffer", "DeviceClass fabric"},
+		"and restarts with some": {[]any{central(ofNoPool(warning(eventname.NoDevicesOnOffer))), central(later(eventname.PoolPublished))}, "", "", "OK"},
+		"rules are rejected":     {[]any{onRules(warning(eventname.RulesRejected), "9")}, "", "RulesRejected", "ns/rules: RulesRejected"},
+		"and then mended":        {[]any{onRules(warning(eventname.RulesRejected), "9"), onRules(later(eventname.RulesAccepted), "10")}, "", "", "OK"},
+		"it has an escape":       {[]any{hostile}, "", "PoolRefused", `a\u001b[2J b`},
 	})
+}
+
+func TestALossIsShownUntilItsDevicesAreBack(t *testing.T) {
+	for _, test := range []struct {
+		devices string
+		shown   bool
+	}{{"lost", true}, {"lost, x", true}, {"kept", true}, {"x, p/y and 2 more", false}, {"pulled", false}} {
+		left := event(corev1.EventTypeNormal, eventname.DevicesLeft, 10)
+		left.Message = "the driver no longer finds " + test.devices
+		delete(left.Annotations, eventname.PoolAnnotation)
+		path := dump(t, node("a"), slice("a", 1, 1, x, y, tainted("kept", driver+"/missing")), cordon("pulled"), left)
+		output, status := execute(t, "", "pools", "p", "-f", path)
+		assert.Zero(t, status, output)
+		assert.Equal(t, test.shown, strings.Contains(output, "on a: DevicesLeft: 10m ago"), output)
+	}
 }
 
 func TestWhatCouldNotBeCheckedIsNotCalledWell(t *testing.T) {

@@ -90,7 +90,7 @@ func (c *checker) checkPools() {
 	slices.SortFunc(ids, census.PoolID.Compare)
 	for _, id := range slices.Compact(ids) {
 		pool := c.census.Pool(id)
-		c.stock.add(pool)
+		c.stock.add(pool, c.query.names(id))
 		for _, reach := range pool.Reaches {
 			if l := c.losses[keyOf(id.Driver, reach.Node)]; l != nil {
 				l.strikeOff(pool)
@@ -112,12 +112,15 @@ func (c *checker) checkPools() {
 	}
 }
 
+// asked reports whether the query's pool names, if it has any, take in a node.
+func (c *checker) asked(key nodeKey) bool { return len(c.query.Pools) == 0 || c.stock.own[key].named }
+
 // blame puts a node's problem on its own pools, so that none of them reads as OK.
 func (c *checker) blame(key nodeKey, p Problem) {
 	for _, row := range c.rows[key] {
 		c.report.Pools[row].Problems = append(c.report.Pools[row].Problems, p)
 	}
-	if len(c.rows[key]) == 0 && len(c.query.Pools) == 0 {
+	if len(c.rows[key]) == 0 && c.asked(key) {
 		c.report.Problems = append(c.report.Problems, OtherProblem{Driver: key.driver, Node: key.node, Problem: p})
 	}
 }

@@ -13,11 +13,9 @@ import (
 	"github.com/slicekeeper/slicekeeper/internal/kubectl/census"
 )
 
-// loss is a driver's word that devices have left a node.
+// loss is a driver's word that devices have left a node. It is no problem, since some drivers' devices come and go.
 type loss struct {
 	Problem
-	// fails is set if the driver has made it a warning. Only it can tell whether its devices may come and go.
-	fails bool
 	// away has the names that no pool of the node has been seen to have again.
 	away sets.Set[string]
 }
@@ -25,8 +23,8 @@ type loss struct {
 // lostDevices finds their names in the message of an Event or of a condition.
 var lostDevices = regexp.MustCompile(`no longer (?:finds|found:) ((?:\S+, )*[\w./-]*\w)`)
 
-func newLoss(p Problem, fails bool) *loss {
-	l := &loss{Problem: p, fails: fails, away: sets.New[string]()}
+func newLoss(p Problem) *loss {
+	l := &loss{Problem: p, away: sets.New[string]()}
 	if match := lostDevices.FindStringSubmatch(p.Message); match != nil {
 		l.away.Insert(strings.Split(match[1], ", ")...)
 	}
@@ -37,11 +35,11 @@ func newLoss(p Problem, fails bool) *loss {
 func (c *checker) gatherLosses() {
 	c.losses = map[nodeKey]*loss{}
 	for _, w := range c.warnings.left {
-		c.losses[keyOf(w.pool.Driver, w.node())] = newLoss(w.problem(), !w.normal)
+		c.losses[keyOf(w.pool.Driver, w.node())] = newLoss(w.problem())
 	}
 	for node, condition := range c.conditions() {
 		if c.losses[node] == nil && condition.Status == corev1.ConditionTrue && lostDevices.MatchString(condition.Message) {
-			c.losses[node] = newLoss(problem(eventname.DevicesLeft, "%s (condition of Node %s)", condition.Message, node.node), false)
+			c.losses[node] = newLoss(problem(eventname.DevicesLeft, "%s (condition of Node %s)", condition.Message, node.node))
 		}
 	}
 }
@@ -65,11 +63,7 @@ func (l *loss) strikeOff(pool *census.Pool) {
 func (c *checker) checkLosses() {
 	for _, key := range slices.SortedFunc(maps.Keys(c.losses), nodeKey.compare) {
 		l := c.losses[key]
-		switch {
-		case len(l.away) == 0 || !c.scope.Has(key.node):
-		case l.fails:
-			c.blame(key, l.Problem)
-		case len(c.query.Pools) == 0 || len(c.rows[key]) > 0:
+		if len(l.away) > 0 && c.scope.Has(key.node) && c.asked(key) {
 			c.report.Notices = append(c.report.Notices, OtherProblem{Driver: key.driver, Node: key.node, Problem: l.Problem})
 		}
 	}

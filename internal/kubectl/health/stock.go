@@ -29,6 +29,8 @@ type tally struct {
 	sample []census.Device
 	// broken is set if a pool among them is not usable, so that the numbers say little.
 	broken bool
+	// named is set if a pool among them was asked for.
+	named bool
 }
 
 func (t tally) plus(other tally) tally {
@@ -37,6 +39,7 @@ func (t tally) plus(other tally) tally {
 	t.tainted += other.tainted
 	t.sample = append(t.sample, other.sample[:min(len(other.sample), maxSample-len(t.sample))]...)
 	t.broken = t.broken || other.broken
+	t.named = t.named || other.named
 	return t
 }
 
@@ -85,8 +88,9 @@ func newStock() *stock {
 	return &stock{own: map[nodeKey]tally{}, shared: map[string]map[*census.Reach]tally{}, local: sets.New[string]()}
 }
 
-func (s *stock) add(pool *census.Pool) {
+func (s *stock) add(pool *census.Pool, named bool) {
 	for reach, t := range tallies(pool) {
+		t.named = named
 		key := keyOf(pool.ID.Driver, reach.Node)
 		if key.node != "" {
 			s.local.Insert(key.driver)

@@ -23,7 +23,7 @@ type warnings struct {
 	byPool map[census.PoolID][]warning
 	// general has those on an owner that name no pool.
 	general []warning
-	// left has the latest DevicesLeft on each Node, also if that is no warning.
+	// left has the latest DevicesLeft on each Node, which only informs.
 	left  []warning
 	rules []RulesProblem
 }
@@ -116,8 +116,8 @@ func readWarnings(ctx context.Context, from source.Source, driver string, nodes 
 
 	found := warnings{byPool: map[census.PoolID][]warning{}, rules: currentRulesProblems(ctx, from, onRules)}
 	for _, w := range slices.SortedFunc(maps.Values(latest), compareWarnings) {
-		// A new process does not know that its predecessor's scan failed, and so never says that it has recovered.
-		restarted := w.reason == eventname.ScanFailed && started[w.speaker()].After(w.last)
+		// A new process does not know what its predecessor has warned of, and so never takes it back.
+		restarted := !w.normal && w.pool.Name == "" && started[w.speaker()].After(w.last)
 		switch {
 		case restarted || w.ownerIsGone(nodes):
 		case w.reason == eventname.DevicesLeft && w.node() != "":
