@@ -31,7 +31,7 @@ type Takeover struct {
 	UnusablePools []string
 }
 
-func (t Takeover) String() string {
+func (t Takeover) summary() string {
 	if len(t.UnusablePools) > 0 {
 		return fmt.Sprintf("writes: %d; unusable meanwhile: %s", t.Writes, quoted(t.UnusablePools))
 	}

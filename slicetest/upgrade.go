@@ -34,7 +34,8 @@ type UpgradeOptions struct {
 	// node of the same name, or else the only one.
 	BaselineNode string
 	// IdentityAttribute names an attribute that stays with the hardware, such as a
-	// serial number. Without one, a name that passes to other hardware goes unnoticed.
+	// serial number. Without one, a name that passes to other hardware goes unnoticed,
+	// and so do other changes to a device that is renamed.
 	IdentityAttribute string
 	// Accept names intended changes as the failure does, such as "attribute:model" or
 	// "device:gpu-0". A final * stands for any ending. An entry that fits no change
@@ -43,17 +44,17 @@ type UpgradeOptions struct {
 }
 
 // CheckUpgrade compares what is published for the node with what the driver's last
-// release published. Call it after [Node.WaitForOffer]. It covers the pools that are
-// local to this node or to none, and marks the test as failed for each of these:
+// release published. Call it after [Node.WaitForOffer]. It covers the pools that
+// belong to this node or to none, and marks the test as failed for each of these:
 //
 //   - a pool or a device that is removed or renamed;
 //   - a device's name that stands for other hardware;
 //   - an attribute or a capacity that is removed or has another type;
-//   - a taint key that is gone while another is new;
+//   - a taint key that is gone while another takes its place;
 //   - devices that counters kept apart, and that can now be allocated together.
 //
-// Additions, other values, another order and another cut into slices pass. Taints
-// are compared only if the test has made devices sick.
+// Additions, other values, another order and another cut into slices pass. A taint key
+// is compared only if a device has it in the baseline, and the test has made devices sick.
 //
 // It also plays the takeover in a simulated cluster of its own, and logs and returns its cost.
 func (n *Node) CheckUpgrade(options UpgradeOptions) Takeover {
@@ -87,7 +88,7 @@ func (n *Node) CheckUpgrade(options UpgradeOptions) Takeover {
 	}
 
 	takeover := n.playTakeover(saved, published)
-	c.t.Logf("slicetest: taking over from %s: %s", options.Baseline, takeover)
+	c.t.Logf("slicetest: taking over from %s: %s", options.Baseline, takeover.summary())
 	return takeover
 }
 

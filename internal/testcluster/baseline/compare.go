@@ -32,13 +32,7 @@ func Compare(saved, published []Pool, identity string) (Comparison, error) {
 	}
 	var result Comparison
 	for _, old := range saved {
-		i := slices.IndexFunc(published, old.is)
-		if i < 0 {
-			result.Changes = append(result.Changes, lostPool(old, saved, published))
-			continue
-		}
-		result.Changes = append(result.Changes, compareDevices(old, published[i], identity)...)
-		result.Changes = append(result.Changes, compareCounters(old, published[i])...)
+		result.Changes = append(result.Changes, comparePool(old, saved, published, unqualified(old.Driver, identity))...)
 	}
 	taints, unchecked := compareTaints(saved, published)
 	result.Changes, result.UncheckedTaints = append(result.Changes, taints...), unchecked
@@ -50,8 +44,23 @@ const (
 	harmOfRenaming = "claims that are allocated keep the old name, so hardware in use can be allocated again"
 )
 
-func lostPool(old Pool, saved, published []Pool) Change {
-	change := Change{Name: "pool:" + old.Name, Harm: fmt.Sprintf("pool %q is gone: %s", old.Name, harmOfRemoval)}
+// comparePool follows a pool or a device that is renamed, so that accepting the new name hides no other change.
+func comparePool(old Pool, saved, published []Pool, identity string) []Change {
+	if i := slices.IndexFunc(published, old.is); i >= 0 {
+		successors := successorsOf(old, published[i], identity)
+		return slices.Concat(compareNames(old, successors, identity), compareProperties(old, successors), compareCounters(old, published[i], successors))
+	}
+	current, moved := renamedPool(old, saved, published)
+	if moved == "" {
+		return []Change{{"pool:" + old.Name, fmt.Sprintf("pool %q is gone: %s", old.Name, harmOfRemoval)}}
+	}
+	renaming := Change{"pool:" + old.Name, fmt.Sprintf("pool %q is gone, and its device %q is now in pool %q: %s", old.Name, moved, current.Name, harmOfRenaming)}
+	successors := successorsOf(old, current, identity)
+	return slices.Concat([]Change{renaming}, compareProperties(old, successors), compareCounters(old, current, successors))
+}
+
+// renamedPool returns a new pool that has a device of the old one, and that device's name, which is empty if there is none.
+func renamedPool(old Pool, saved, published []Pool) (Pool, string) {
 	devices := byName(old)
 	for _, pool := range published {
 		if pool.Driver != old.Driver || slices.ContainsFunc(saved, pool.is) {
@@ -59,56 +68,77 @@ func lostPool(old Pool, saved, published []Pool) Change {
 		}
 		for _, device := range pool.devices() {
 			if _, moved := devices[device.Name]; moved {
-				change.Harm = fmt.Sprintf("pool %q is gone, and its device %q is now in pool %q: %s", old.Name, device.Name, pool.Name, harmOfRenaming)
-				return change
+				return pool, device.Name
 			}
 		}
 	}
-	return change
+	return Pool{}, ""
 }
 
-func compareDevices(old, current Pool, identity string) []Change {
+// successorsOf returns what each old name has become: the device of that name, or else the only new one with its identity.
+func successorsOf(old, current Pool, identity string) map[string]resourceapi.Device {
+	before, after := byName(old), byName(current)
+	added := map[property][]resourceapi.Device{}
+	for name, device := range after {
+		id, identified := properties(old.Driver, device)[identity]
+		if _, isOld := before[name]; identified && !isOld {
+			added[id] = append(added[id], device)
+		}
+	}
+	successors := map[string]resourceapi.Device{}
+	for name, device := range before {
+		if same, found := after[name]; found {
+			successors[name] = same
+		} else if candidates := added[properties(old.Driver, device)[identity]]; len(candidates) == 1 {
+			successors[name] = candidates[0]
+		}
+	}
+	return successors
+}
+
+func compareNames(old Pool, successors map[string]resourceapi.Device, identity string) []Change {
 	var changes []Change
-	identity = unqualified(old.Driver, identity)
-	devices := byName(current)
 	for _, device := range old.devices() {
-		subject := fmt.Sprintf("device %q of pool %q", device.Name, old.Name)
-		successor, found := devices[device.Name]
+		subject := old.describe(device)
+		successor, found := successors[device.Name]
+		was, is := properties(old.Driver, device)[identity], properties(old.Driver, successor)[identity]
+		switch {
+		case !found:
+			changes = append(changes, Change{"device:" + device.Name, subject + " is gone or renamed: " + harmOfRemoval})
+		case successor.Name != device.Name:
+			changes = append(changes, Change{"device:" + device.Name, fmt.Sprintf(
+				"%s is gone, and the new %q has its %s: %s", subject, successor.Name, identity, harmOfRenaming)})
+		case was.kind == is.kind && was.value != is.value:
+			changes = append(changes, Change{"identity:" + device.Name, fmt.Sprintf(
+				"%s stands for other hardware, as its %s was %s and is %s: a claim that has it now holds the wrong one, and its own can be allocated again",
+				subject, identity, was.value, is.value)})
+		}
+	}
+	return changes
+}
+
+func compareProperties(old Pool, successors map[string]resourceapi.Device) []Change {
+	var changes []Change
+	for _, device := range old.devices() {
+		successor, found := successors[device.Name]
 		if !found {
-			changes = append(changes, Change{"device:" + device.Name, subject + fateOf(device, old, current, identity)})
 			continue
 		}
-
 		before, after := properties(old.Driver, device), properties(old.Driver, successor)
 		for _, name := range slices.Sorted(maps.Keys(before)) {
 			was := before[name]
 			is, kept := after[name]
 			switch {
 			case !kept:
-				changes = append(changes, Change{was.changeName(), fmt.Sprintf("%s has lost %q, which was %s: selectors that read it fail", subject, was.name, was.kind)})
+				changes = append(changes, Change{was.changeName(), fmt.Sprintf(
+					"%s has lost %q, which was %s: selectors that read it fail", old.describe(device), was.name, was.kind)})
 			case was.kind != is.kind:
-				changes = append(changes, Change{was.changeName(), fmt.Sprintf("%s has %q as %s, which was %s: selectors that read it fail or stop matching", subject, was.name, is.kind, was.kind)})
-			case name == identity && was.value != is.value:
-				changes = append(changes, Change{"identity:" + device.Name, fmt.Sprintf(
-					"%s stands for other hardware, as its %s was %s and is %s: a claim that has it now holds the wrong one, and its own can be allocated again",
-					subject, identity, was.value, is.value)})
+				changes = append(changes, Change{was.changeName(), fmt.Sprintf(
+					"%s has %q as %s, which was %s: selectors that read it fail or stop matching", old.describe(device), was.name, is.kind, was.kind)})
 			}
 		}
 	}
 	return changes
-}
-
-// fateOf says what has become of a device whose name is gone.
-func fateOf(device resourceapi.Device, old, current Pool, identity string) string {
-	if was, identified := properties(old.Driver, device)[identity]; identified {
-		known := byName(old)
-		for _, candidate := range current.devices() {
-			if _, isOld := known[candidate.Name]; !isOld && properties(old.Driver, candidate)[identity] == was {
-				return fmt.Sprintf(" is gone, and the new %q has its %s: %s", candidate.Name, identity, harmOfRenaming)
-			}
-		}
-	}
-	return " is gone or renamed: " + harmOfRemoval
 }
 
 func byName(pool Pool) map[string]resourceapi.Device {

@@ -26,8 +26,8 @@ type budget struct {
 
 // compareCounters looks, for each old counter, for devices that it kept apart and
 // that fit together now. Counters may be renamed, rescaled or replaced as long as there are none.
-func compareCounters(old, current Pool) []Change {
-	before, after := budgetOf(old), budgetOf(current)
+func compareCounters(old, current Pool, successors map[string]resourceapi.Device) []Change {
+	before, after := budgetOf(old), budgetOf(current).byOldNames(successors)
 	var changes []Change
 	reported := map[string]bool{}
 	for _, c := range slices.SortedFunc(maps.Keys(before.limits), compareCounter) {
@@ -125,6 +125,14 @@ func budgetOf(pool Pool) budget {
 		}
 	}
 	return b
+}
+
+func (b budget) byOldNames(successors map[string]resourceapi.Device) budget {
+	demands := map[string]amounts{}
+	for name, successor := range successors {
+		demands[name] = b.demands[successor.Name]
+	}
+	return budget{limits: b.limits, demands: demands}
 }
 
 func demandOf(device resourceapi.Device, scope string) amounts {

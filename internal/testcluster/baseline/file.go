@@ -44,17 +44,21 @@ func Parse(text []byte) ([]resourceapi.ResourceSlice, error) {
 	return all, nil
 }
 
+// decode refuses other versions, since it would miss their attributes and so find no change in them.
 func decode(object yamldoc.Object) (*resourceapi.ResourceSlice, error) {
-	if object.APIVersion != resourcev1beta1.SchemeGroupVersion.String() {
+	switch object.APIVersion {
+	case "resource.k8s.io/v1", "resource.k8s.io/v1beta2":
 		return yamldoc.Decode[resourceapi.ResourceSlice](object)
+	case "resource.k8s.io/v1beta1":
+		old, err := yamldoc.Decode[resourcev1beta1.ResourceSlice](object)
+		if err != nil {
+			return nil, err
+		}
+		slice := &resourceapi.ResourceSlice{}
+		return slice, conversion.Convert_v1beta1_ResourceSlice_To_v1_ResourceSlice(old, slice, nil)
+	default:
+		return nil, fmt.Errorf("the ResourceSlice in line %d has the apiVersion %q, and not resource.k8s.io/v1, v1beta2 or v1beta1", object.Node.Line, object.APIVersion)
 	}
-	// Only this version has another shape.
-	old, err := yamldoc.Decode[resourcev1beta1.ResourceSlice](object)
-	if err != nil {
-		return nil, err
-	}
-	slice := &resourceapi.ResourceSlice{}
-	return slice, conversion.Convert_v1beta1_ResourceSlice_To_v1_ResourceSlice(old, slice, nil)
 }
 
 // Format returns a file without the UIDs, times and random names that differ from

@@ -51,8 +51,9 @@ func TestParseSaysWhatIsWrong(t *testing.T) {
 		"":                           "it has no ResourceSlices",
 		"NAME NODE DRIVER POOL AGE":  "it has no ResourceSlices",
 		"$ kubectl get\n" + document: "line 2",
-		"kind: ResourceSlice":        "the ResourceSlice in line 1 lacks",
-		strings.Replace(document, `"0123"`, "[]", 1): "ResourceSlice in line 1",
+		strings.Replace(document, "driver:", "drive:", 1): "the ResourceSlice in line 1 lacks",
+		strings.Replace(document, "/v1", "/v1alpha3", 1):  `in line 1 has the apiVersion "resource.k8s.io/v1alpha3"`,
+		strings.Replace(document, `"0123"`, "[]", 1):      "ResourceSlice in line 1",
 	} {
 		_, err := Parse([]byte(text))
 		assert.ErrorContains(t, err, message)

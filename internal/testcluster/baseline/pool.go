@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
@@ -20,11 +21,11 @@ type Pool struct {
 	Slices []*resourceapi.ResourceSlice
 }
 
-// Pools returns, in order, the pools that are local to a node or to none.
+// Pools returns, in order, the pools that belong to a node or to none.
 func Pools(all []resourceapi.ResourceSlice, node string) []Pool {
 	var relevant []*resourceapi.ResourceSlice
 	for i := range all {
-		if local := ptr.Deref(all[i].Spec.NodeName, ""); local == "" || local == node {
+		if home := nodeOf(&all[i]); home == "" || home == node {
 			relevant = append(relevant, &all[i])
 		}
 	}
@@ -47,6 +48,15 @@ func Pools(all []resourceapi.ResourceSlice, node string) []Pool {
 	return pools
 }
 
+// nodeOf returns the node that a slice is local to, or that exports it.
+func nodeOf(slice *resourceapi.ResourceSlice) string {
+	exporter := ""
+	if owner := metav1.GetControllerOf(slice); owner != nil && owner.APIVersion == "v1" && owner.Kind == "Node" {
+		exporter = owner.Name
+	}
+	return cmp.Or(ptr.Deref(slice.Spec.NodeName, ""), exporter)
+}
+
 func (p Pool) is(other Pool) bool { return p.Driver == other.Driver && p.Name == other.Name }
 
 // Complete reports whether the pool has as many slices as it says.
@@ -62,6 +72,10 @@ func (p Pool) devices() []resourceapi.Device {
 	return devices
 }
 
+func (p Pool) describe(device resourceapi.Device) string {
+	return fmt.Sprintf("device %q of pool %q", device.Name, p.Name)
+}
+
 // Select returns the saved pools that the published ones succeed: those of the same
 // drivers, on savedNode or on none. They are changed to read as if they were from node.
 // SavedNode may be empty if the slices have node, or only one.
@@ -74,7 +88,7 @@ func Select(saved []resourceapi.ResourceSlice, savedNode string, published []Poo
 	for _, slice := range saved {
 		if drivers.Has(slice.Spec.Driver) {
 			own = append(own, *slice.DeepCopy())
-			nodes.Insert(ptr.Deref(slice.Spec.NodeName, ""))
+			nodes.Insert(nodeOf(&slice))
 		}
 	}
 	if len(own) == 0 {
@@ -92,15 +106,30 @@ func Select(saved []resourceapi.ResourceSlice, savedNode string, published []Poo
 		if !pool.Complete() {
 			return nil, fmt.Errorf("it has %d slices of pool %q, which should have %d: save it again", len(pool.Slices), pool.Name, pool.Slices[0].Spec.Pool.ResourceSliceCount)
 		}
-		if !slices.ContainsFunc(published, pool.is) {
-			pool.Name = strings.Replace(pool.Name, savedNode, node, 1)
-		}
+		pool.Name = nameOnNode(*pool, savedNode, node, published)
 		for _, slice := range pool.Slices {
 			slice.Spec.Pool.Name = pool.Name
 			renameNode(slice, savedNode, node)
 		}
 	}
 	return pools, nil
+}
+
+// nameOnNode returns the name that a saved pool would have on another node. The old
+// node's name can also occur in it by chance, so a reading that is published goes first.
+func nameOnNode(pool Pool, from, to string, published []Pool) string {
+	readings := []string{pool.Name}
+	for i := range len(pool.Name) {
+		if rest, found := strings.CutPrefix(pool.Name[i:], from); found {
+			readings = append(readings, pool.Name[:i]+to+rest)
+		}
+	}
+	for _, name := range readings {
+		if slices.ContainsFunc(published, Pool{Driver: pool.Driver, Name: name}.is) {
+			return name
+		}
+	}
+	return readings[len(readings)-1]
 }
 
 func chooseNode(saved sets.Set[string], wanted, node string) (string, error) {
