@@ -11,7 +11,8 @@ permissions:
 jobs:
   make:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    # Longer than the tests' own timeouts, since a job that is cancelled keeps no logs.
+    timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
