@@ -146,6 +146,27 @@ func TestLostHardwareIsAProblemAndPlannedWorkIsNot(t *testing.T) {
 	})
 }
 
+func TestACordonThatLeavesItsHardwareOnOfferIsAProblem(t *testing.T) {
+	covering := func(device string) *taintrule.Rule {
+		return taintrule.Cordon{Driver: driver, Pool: "p", Device: "whole"}.Rule(device, resourceapi.DeviceTaintEffectNoSchedule)
+	}
+	half := func(name string) resourceapi.Device { return fixture.Partition(name, "gpu", 2, 1) }
+	gpu := []any{node("a"), withCounters(slice("a", 1, 2)), slice("a", 1, 2, fixture.Partition("whole", "gpu", 2, 2), half("left"), half("right"), x)}
+	checkIncidents(t, gpu, map[string]incident{
+		"it covers all":       {[]any{covering("whole"), covering("left"), covering("right")}, "", "", "OK"},
+		"a partition is new":  {[]any{covering("whole"), covering("left")}, "", "CordonIncomplete", "cordon of whole leaves right on offer"},
+		"it stopped halfway":  {[]any{covering("left")}, "", "CordonIncomplete", "leaves whole, right on offer"},
+		"the rest is tainted": {[]any{covering("whole"), covering("left"), rule("r", taintrule.Names{Device: "right"})}, "", "", "OK"},
+	})
+}
+
+func TestAnExpectationThatFitsNoNodeIsNotCalledMet(t *testing.T) {
+	path := dump(t, node("a"), slice("a", 1, 1, x), selecting("rack", "a", 1, corev1.NodeSelectorOpIn))
+	output, status := execute(t, "", "pools", "rack", "--expect", "9", "--strict", "-f", path)
+	assert.Equal(t, 1, status)
+	assert.Contains(t, words(output), "Unknown Not checked: --expect")
+}
+
 func TestTheNodeConditionCounts(t *testing.T) {
 	const yes, no = corev1.ConditionTrue, corev1.ConditionFalse
 	lost := condition(yes, "", 1)

@@ -24,12 +24,17 @@ func (c *checker) checkNodes() {
 		c.checkCondition(key, condition)
 	}
 
-	served := sets.New[string]()
+	served, counted := sets.New[string](), false
 	for _, key := range slices.SortedFunc(maps.Keys(c.stock.own), nodeKey.compare) {
 		served.Insert(key.node)
-		if c.query.Expect != nil && c.scope.Has(key.node) {
+		if c.query.Expect != nil && c.scope.Has(key.node) && c.asked(key) {
 			c.checkCount(key, *c.query.Expect)
+			counted = true
 		}
+	}
+	if c.query.Expect != nil && !counted && len(c.report.Pools) > 0 {
+		c.report.Complete = false
+		c.report.Notes = append(c.report.Notes, "Not checked: --expect counts a node's own devices, and these pools have none")
 	}
 	for _, node := range c.scope.Chosen() {
 		if !served.Has(node) {

@@ -30,6 +30,11 @@ func judge(pool *census.Pool, said []warning, knowsUsage bool) Pool {
 		if row.Tainted == row.Devices && row.Tainted > row.Cordoned {
 			add(problem(AllTainted, "every device is tainted: %s", describeTaints(pool.Devices)))
 		}
+		for _, cordon := range row.Cordons {
+			if missed := uncovered(pool, cordon.Device); len(missed) > 0 {
+				add(problem(CordonIncomplete, "the cordon of %s leaves %s on offer; repeat it", cordon.Device, phrase.Some(missed)))
+			}
+		}
 		if row.Slices > 0 && row.Devices == 0 && len(said) == 0 { // The driver's own words say more.
 			add(problem(NoDevices, "it has no device: the driver has found none, or withholds them all"))
 		}
@@ -95,6 +100,23 @@ func cordonsOf(pool *census.Pool) []Cordon {
 		cordons = append(cordons, byDevice[device])
 	}
 	return cordons
+}
+
+// uncovered returns what has no taint although it is, or overlaps, a cordoned device. A
+// cordon may have failed halfway, and knows no partition that was published after it.
+func uncovered(pool *census.Pool, device string) []string {
+	i := slices.IndexFunc(pool.Devices, func(d census.Device) bool { return d.Name == device })
+	if i < 0 {
+		return nil
+	}
+	hardware := sets.New(pool.Overlapping(&pool.Devices[i])...).Insert(device)
+	var names []string
+	for _, d := range pool.Devices {
+		if hardware.Has(d.Name) && len(d.Taints) == 0 {
+			names = append(names, d.Name)
+		}
+	}
+	return names
 }
 
 func describeClaims(devices []census.Device) string {

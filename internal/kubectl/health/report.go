@@ -13,6 +13,7 @@ import (
 const (
 	AllocatedDeviceGone = "AllocatedDeviceGone"
 	AllTainted          = "AllTainted"
+	CordonIncomplete    = "CordonIncomplete"
 	NoDevices           = "NoDevices"
 	NoNode              = "NoNode"
 	NoPool              = "NoPool"
