@@ -71,9 +71,10 @@ func (a *administration) followManual(t *testing.T) {
 	must(a.Client.CoreV1().ConfigMaps(configMap.Namespace).Create(t.Context(), &configMap, metav1.CreateOptions{}))(t)
 	require.NoError(t, a.AwaitPool(t.Context(), "node-b", oneGPULeftOut))
 	require.NoError(t, a.AwaitPool(t.Context(), "fabric/rack-1", stage.Tainted("link-3")))
-	for _, owner := range []string{"node-a", "node-b", "fabric." + stage.Driver} {
+	for _, owner := range []string{"node-a", "node-b"} {
 		s.awaitReasons(owner, "PoolPublished", "RulesApplied")
 	}
+	s.awaitReasons("fabric."+stage.Driver, "DevicesOffOffer", "PoolPublished", "RulesApplied")
 	s.awaitReasons(configMap.Name, "RulesAccepted")
 
 	_, page := a.gpuPlugin.Get(t.Context(), "/statusz")
