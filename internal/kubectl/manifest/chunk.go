@@ -31,39 +31,33 @@ func documents(text string) []chunk {
 }
 
 // cutItems takes the entries of a top-level "items:" in block style out of a document.
+// They share its text, and so still have their dashes.
 func cutItems(doc chunk) (rest chunk, items []chunk) {
-	var outside, item strings.Builder
-	var inList bool
-	var column int // of the dashes
-	endItem := func() {
-		if item.Len() > 0 {
-			items[len(items)-1].text = item.String()
-			item.Reset()
-		}
-	}
+	var outside strings.Builder
+	var inList, inItem bool
+	var column int     // of the dashes
+	var start, end int // of the last item, and of the current line
 
 	number := doc.line
 	for line := range strings.Lines(doc.text) {
+		end += len(line)
 		content := strings.TrimLeft(line, " ")
 		indent := len(line) - len(content)
 		after, isEntry := strings.CutPrefix(content, "-")
 		isFiller := strings.TrimSpace(content) == "" || content[0] == '#'
 		switch {
 		case inList && isEntry && beginsBlank(after) && (len(items) == 0 || indent == column):
-			endItem()
-			column = indent
-			items = append(items, chunk{line: number})
-			item.WriteString(strings.Repeat(" ", indent+1) + after)
-		case item.Len() > 0 && (isFiller || indent > column):
-			item.WriteString(line)
+			inItem, column, start = true, indent, end-len(line)
+			items = append(items, chunk{text: line, line: number})
+		case inItem && (isFiller || indent > column):
+			items[len(items)-1].text = doc.text[start:end]
 		default:
-			endItem()
+			inItem = false
 			inList = inList && isFiller || strings.TrimRight(line, " \r\n") == "items:"
 			outside.WriteString(line)
 		}
 		number++
 	}
-	endItem()
 	return chunk{text: outside.String(), line: doc.line}, items
 }
 

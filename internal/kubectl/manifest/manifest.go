@@ -8,10 +8,12 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"strings"
 )
 
 // ReadFile reads a file, or for "-" standard input.
 func ReadFile(path string, stdin io.Reader, limit int64) (string, error) {
+	var text strings.Builder
 	in := stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -20,12 +22,15 @@ func ReadFile(path string, stdin io.Reader, limit int64) (string, error) {
 		}
 		defer func() { _ = file.Close() }()
 		in = file
+		if info, err := file.Stat(); err == nil {
+			text.Grow(int(min(info.Size(), limit)))
+		}
 	}
-	text, err := io.ReadAll(io.LimitReader(in, limit+1))
-	if int64(len(text)) > limit {
+	size, err := io.Copy(&text, io.LimitReader(in, limit+1))
+	if size > limit {
 		return "", fmt.Errorf("%s is too large: the limit is %d MiB", path, limit>>20)
 	}
-	return string(text), err
+	return text.String(), err
 }
 
 // Object is one object of a file.

@@ -33,18 +33,64 @@ func splitJSON(doc chunk) (objects []Object, isJSON bool, err error) {
 		return nil, false, nil
 	}
 	decoder := json.NewDecoder(strings.NewReader(doc.text))
-	for {
-		var raw json.RawMessage
-		switch err := decoder.Decode(&raw); {
-		case errors.Is(err, io.EOF):
-			return objects, true, nil
-		case errors.Is(err, io.ErrUnexpectedEOF):
+	for strings.TrimSpace(doc.text[decoder.InputOffset():]) != "" {
+		start := decoder.InputOffset()
+		h, err := readHeader(decoder, doc.text)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return nil, true, fmt.Errorf("the JSON that begins in line %d is cut short", doc.line)
-		case err != nil:
+		}
+		if err != nil {
 			return nil, false, nil //nolint:nilerr // It may be YAML.
 		}
-		objects = append(objects, unpack(raw, "", doc.where())...)
+		if itemKind, isList := strings.CutSuffix(h.Kind, "List"); isList {
+			objects = append(objects, unpackItems(h.Items, itemKind, doc.where())...)
+		} else {
+			objects = append(objects, unpack([]byte(doc.text[start:decoder.InputOffset()]), "", doc.where())...)
+		}
 	}
+	return objects, true, nil
+}
+
+// readHeader reads the next object in a decoder's text. It takes a list item
+// by item, since the decoder would hold several copies of it as one value.
+func readHeader(decoder *json.Decoder, text string) (h header, err error) {
+	if token, err := decoder.Token(); err != nil || token != json.Delim('{') {
+		return h, cmp.Or(err, errors.New("not an object"))
+	}
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err != nil {
+			return h, err
+		}
+		switch value := strings.TrimLeft(text[decoder.InputOffset():], ": \t\r\n"); {
+		case key == "kind" && strings.HasPrefix(value, `"`):
+			err = decoder.Decode(&h.Kind)
+		case key == "items" && strings.HasPrefix(value, "["):
+			h.Items, err = readArray(decoder)
+		default:
+			err = decoder.Decode(new(json.RawMessage))
+		}
+		if err != nil {
+			return h, err
+		}
+	}
+	_, err = decoder.Token()
+	return h, err
+}
+
+func readArray(decoder *json.Decoder) (items []json.RawMessage, err error) {
+	if _, err := decoder.Token(); err != nil {
+		return nil, err
+	}
+	for decoder.More() {
+		var item json.RawMessage
+		if err := decoder.Decode(&item); err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	_, err = decoder.Token()
+	return items, err
 }
 
 // splitYAML parses the items of a list one by one, since YAML takes 40 times its size while it is parsed.
@@ -60,6 +106,7 @@ func splitYAML(doc chunk) ([]Object, error) {
 	}
 	var objects []Object
 	for _, item := range items {
+		item.text = strings.Replace(item.text, "-", " ", 1)
 		raw, err := item.toJSON()
 		if err != nil && strings.Contains(err.Error(), "unknown anchor") { // It has no error type.
 			return splitWhole(doc)
@@ -114,9 +161,13 @@ func unpack(raw []byte, defaultKind, where string) []Object {
 	if !isList {
 		return []Object{{Kind: kind, JSON: raw, where: where}}
 	}
+	return unpackItems(h.Items, itemKind, where)
+}
+
+func unpackItems(items []json.RawMessage, defaultKind, where string) []Object {
 	var objects []Object
-	for i, item := range h.Items {
-		objects = append(objects, unpack(item, itemKind, fmt.Sprintf("item %d of the list in %s", i+1, where))...)
+	for i, item := range items {
+		objects = append(objects, unpack(item, defaultKind, fmt.Sprintf("item %d of the list in %s", i+1, where))...)
 	}
 	return objects
 }

@@ -1,6 +1,9 @@
 package manifest
 
 import (
+	"os"
+	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -19,6 +22,7 @@ func TestEachWayToWriteObjectsGivesTheSame(t *testing.T) {
 		"as documents":          "# title\n---\n" + a + "\n--- # next\nkind: B\n---\n",
 		"as a list in JSON":     `{"items": [` + a + "," + b + `], "kind": "List"}`,
 		"as a stream of JSON":   a + "\n" + b,
+		"as a stream of lists":  `{"kind": "List", "items": null} {"kind": "List", "items": [` + a + `]} {"kind": "B", "items": {"a": [1]}}`,
 		"in flow style":         "---\n{kind: List, items: [" + a + ", {kind: B}]}",
 		"with an anchor":        "kind: List\nb: &b {kind: B}\nitems:\n- " + a + "\n- *b",
 	} {
@@ -39,10 +43,35 @@ func TestItemsWithoutAKindHaveThatOfTheirList(t *testing.T) {
 	}
 }
 
+func TestAListIsTakenApartWithoutCopiesOfIt(t *testing.T) {
+	const count = 1000
+	filler := strings.Repeat(" ", 1000)
+	allocated := func(work func()) uint64 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		work()
+		runtime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+
+	doc := chunk{text: "items:\n" + strings.Repeat("- kind: A"+filler+"\n", count)}
+	assert.Less(t, allocated(func() { cutItems(doc) }), uint64(len(doc.text)/2))
+
+	doc.text = `{"items": [{}` + strings.Repeat(`, {"kind": "A"`+filler+"}", count) + `], "kind": "List"}`
+	assert.Less(t, allocated(func() { _, _, _ = splitJSON(doc) }), uint64(3*len(doc.text)))
+
+	path := filepath.Join(t.TempDir(), "dump")
+	require.NoError(t, os.WriteFile(path, []byte(doc.text), 0o600))
+	assert.Less(t, allocated(func() { _, _ = ReadFile(path, nil, 2<<20) }), uint64(3*len(doc.text)/2))
+}
+
 func TestAMistakeHasItsPlace(t *testing.T) {
 	for text, want := range map[string]string{
 		"kind: List\nitems:\n- kind: A\n- kind: [\n": "counting from line 4",
 		"kind: A\n---\n{\"kind\": \"List\", \"items": "is cut short",
+		`{"kind": "List", "items": [{"kind": "A"}`:   "is cut short",
+		`{"kind": "List", "items": [{"kind": "A"},`:  "is cut short",
+		`{"kind": "List", "items": []`:               "is cut short",
 	} {
 		_, err := Split(text)
 		assert.ErrorContains(t, err, want)
