@@ -130,6 +130,28 @@ func TestAGenerationThatCanNeitherBeFinishedNorUndoneKeepsWhatIsStored(t *testin
 	}
 }
 
+func TestALostDeleteInAGenerationThatIsUndoneIsNoRemovalOfThePool(t *testing.T) {
+	simulate(t, func(w *world) {
+		c, answered := w.publish(sketch("a|b")), false
+		w.Admit(func(r memserver.Request) error {
+			switch {
+			case r.DryRun:
+				return errPolicy
+			case r.Verb == "delete" && !answered:
+				answered = true
+				return apierrors.NewTimeoutError("no answer", 0)
+			case r.Slice != nil && slices.Contains(fixture.Names(r.Slice.Spec.Devices), "a"):
+				return errPolicy
+			}
+			return nil
+		})
+		require.NoError(w, c.UpdatePool("p", sketch("a|b|c")))
+		w.pass(time.Minute)
+		require.True(w, answered)
+		assert.Equal(w, []string{"a", "b"}, w.offered("p"))
+	})
+}
+
 func TestASliceWhoseTaintsAreRefusedIsMadeAgainWithItsHealthyDevices(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.publish(sketch("a|b sick!"))

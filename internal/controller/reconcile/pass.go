@@ -68,8 +68,9 @@ func (p *pass) observe() {
 
 	first := !p.history.observed
 	p.writer.Unanswered.Prune(p.stored.own)
-	unwanted := wantsNoSlice(p.input) || p.writer.Unanswered.MayDelete(p.stored.newest)
-	p.history.observe(p.stored.own, p.stored.newest, unwanted)
+	// A delete in an incomplete generation may only have been to undo it.
+	mayBeRemoved := plan.Complete(p.stored.newest) && p.writer.Unanswered.MayDelete(p.stored.newest)
+	p.history.observe(p.stored.own, p.stored.newest, wantsNoSlice(p.input) || mayBeRemoved)
 	p.history.noteRaises(p.turn.Raises)
 	if first {
 		p.rivalry.generation = p.history.highest.Generation
