@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -18,10 +19,12 @@ const maxChanges = 1000
 type auditor struct {
 	*meter
 	holds map[string]*hold
+	// lastComplete holds, by name, each slice as it was when its pool was last complete.
+	lastComplete map[string]*resourceapi.ResourceSlice
 }
 
 func newAuditor(s *story) *auditor {
-	a := &auditor{meter: newMeter(s), holds: map[string]*hold{}}
+	a := &auditor{meter: newMeter(s), holds: map[string]*hold{}, lastComplete: map[string]*resourceapi.ResourceSlice{}}
 	for _, name := range poolNames {
 		a.holds[name] = newHold()
 	}
@@ -43,9 +46,14 @@ func (a *auditor) told() {
 func (a *auditor) stored(event watch.EventType, slice *resourceapi.ResourceSlice) {
 	a.mu.Lock()
 	before, hold := a.pool(slice.Spec.Pool.Name), a.holds[slice.Spec.Pool.Name]
+	if before.Complete() {
+		for _, member := range before.Newest() {
+			a.lastComplete[member.Name] = member
+		}
+	}
 	switch {
-	case event == watch.Deleted:
-		hold.noteGone(slice)
+	case event == watch.Deleted: // It is made again as the scheduler last had it.
+		hold.noteGone(slice, cmp.Or(a.lastComplete[slice.Name], slice))
 	case slice.Spec.Pool.Generation > before.Generation() && a.network.current().unforeseeable():
 		hold.noteGone(before.Newest()...)
 	}
@@ -102,7 +110,7 @@ func (a *auditor) checkHarmful(f facts, status resourceslice.PoolStatus) {
 		}
 	}
 	inUse := a.fill(f.name, nil)
-	stuck := func(d device) bool { return f.cannotGo(d.name, status) }
+	stuck := func(d device) bool { return f.cannotGo(d.name, status) || f.gateOffUnnoticed(d.name) }
 	if problem := clash(slices.DeleteFunc(inUse, stuck), fullSizes()); problem != "" {
 		a.trace.failf("pods can overcommit pool %s: %s; the status is %+v", f.name, problem, status)
 	}
