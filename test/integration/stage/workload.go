@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// workloadImage is built from cmd/workload, so that no test waits for a registry.
-const workloadImage = "example-workload:dev"
+// WorkloadImage is built from cmd/workload, so that no test waits for a registry.
+const WorkloadImage = "example-workload:dev"
 
 // Request asks for one device of a class: cpu, nic, gpu or fabric.
 func Request(class string) resourceapi.DeviceRequest {
@@ -54,7 +54,7 @@ func SubmitWith(ctx context.Context, client kubernetes.Interface, name string, e
 		RestartPolicy:  corev1.RestartPolicyNever,
 		ResourceClaims: []corev1.PodResourceClaim{{Name: "devices", ResourceClaimName: &name}},
 		Containers: []corev1.Container{{
-			Name: "env", Image: workloadImage,
+			Name: "env", Image: WorkloadImage,
 			Resources: corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: "devices"}}},
 		}},
 	}
