@@ -152,6 +152,26 @@ func TestALostDeleteInAGenerationThatIsUndoneIsNoRemovalOfThePool(t *testing.T) 
 	})
 }
 
+func TestBadNewsThatIsRefusedExcusesNoPlanFromItsDryRuns(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(sketch("a b gone"))
+		w.failSlicesWith("b", errPolicy)
+		require.NoError(w, c.UpdatePool("p", sketch("c|a|b")))
+		w.pass(time.Minute)
+		assert.Equal(w, []string{"a", "b", "gone"}, w.offered("p"))
+	})
+}
+
+func TestCounterSetsWithoutPartitionsShowThatTheirGateIsOff(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.become("1.34", map[string]bool{"DRAPartitionableDevices": true})
+		w.publish(sketch("S a"))
+		w.become("1.34", nil)
+		w.pass(time.Minute)
+		assert.Empty(w, w.Slices()[0].Spec.SharedCounters, "the scheduler skips a slice that has them")
+	})
+}
+
 func TestASliceWhoseTaintsAreRefusedIsMadeAgainWithItsHealthyDevices(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.publish(sketch("a|b sick!"))

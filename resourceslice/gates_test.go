@@ -3,6 +3,7 @@ package resourceslice_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -205,7 +206,9 @@ func TestPoolsGoOnWhileTheServerWillNotSayWhetherTaintsAreOn(t *testing.T) {
 				w.pass(time.Hour)
 				w.TakeRequests()
 				w.pass(time.Hour)
-				assert.InDelta(w, 6, len(w.takeDryRuns()), 1, "one pool asks for all, every 10 minutes")
+				// A question whose content may be at fault is followed by a canary.
+				questions := slices.DeleteFunc(w.takeDryRuns(), func(r memserver.Request) bool { return r.Slice.Spec.Pool.Name == "slicekeeper-probe" })
+				assert.InDelta(w, 6, len(questions), 1, "one pool asks for all, every 10 minutes")
 				require.Len(w, w.errors(), 1)
 				assert.ErrorContains(w, w.errors()[0], "whether feature gates are still on")
 

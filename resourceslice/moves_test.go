@@ -117,6 +117,18 @@ func TestAMoveIsOrderedAfterACrash(t *testing.T) {
 	}
 }
 
+func TestADeviceThatWaitsToMoveIsListedAsOmitted(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(sketch("a b"))
+		require.NoError(w, c.UpdatePool("q", sketch("c")))
+		w.pass(time.Second)
+		w.failWrites("p", errWebhook)
+		c.Update(sketches("p", "a", "q", "b c"))
+		w.pass(time.Second)
+		assert.Equal(w, []resourceslice.Omission{{Device: "b", Reason: `it has yet to leave pool "p"`}}, c.Status().Pools["q"].Omitted)
+	})
+}
+
 func TestAnAtomicChangeWaitsForAllItsDevices(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.start(resourceslice.Options{Resources: sketches("from", "x", "to", "t")})

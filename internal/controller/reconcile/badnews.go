@@ -16,6 +16,8 @@ type news struct {
 	pending bool
 	// plan is empty if the server is known to refuse it, or a slice has to be cut in two for it.
 	plan plan.Plan
+	// needsRoom is set in the second case.
+	needsRoom bool
 	// slices names the slices that it is about.
 	slices sets.Set[string]
 	// target is what the slices hold afterwards.
@@ -37,7 +39,7 @@ func (p *pass) news(lastResort bool) (n news) {
 			n.wanted = t.Bodies
 		}
 		if len(t.Bodies) != len(newest) {
-			n.pending = true
+			n.pending, n.needsRoom = true, true
 			return plan.Plan{}
 		}
 		writes := plan.Reduce(newest, p.targets(t), spare)
@@ -73,8 +75,10 @@ func (n news) state(g goal, stored observation, afterFailure bool) newsState {
 	switch {
 	case !n.pending:
 		return noNews
-	case n.plan.Empty():
+	case n.plan.Empty() && n.needsRoom:
 		return newsInPlan
+	case n.plan.Empty():
+		return newsRefused
 	case afterFailure || g.plan.Empty() || !n.leads(g, stored):
 		return newsAlone
 	default:

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
@@ -135,6 +136,10 @@ func sample(bodies []body.Body, gates feature.Set) (best body.Body) {
 				best, most = b.WithDevices(b.Devices()[i:i+1]), needed
 			}
 		}
+	}
+	hasSets := func(b body.Body) bool { return len(b.CounterSets()) > 0 }
+	if i := slices.IndexFunc(bodies, hasSets); most == 0 && i >= 0 { // All partitions are withheld.
+		best = bodies[i].WithDevices(nil)
 	}
 	if gates.Has(feature.OfCounters) { // Those fields are inside what a partition consumes.
 		gates |= feature.PartitionableDevices

@@ -168,15 +168,29 @@ func (p *pass) reduce(r target.Request, base target.Base, planFor func(target.Ta
 			}
 			for i, b := range t.Bodies {
 				if b.Identical(step.Body) {
-					lossy := base.Bodies[origins[i]].Features().Has(r.Dropped & feature.Harmful)
+					lossy := base.Bodies[origins[i]].Features().Has(r.Dropped&feature.Harmful) || len(r.Stripped) > 0
 					base.Limits[origins[i]] = p.refusals.nextLimit(before[origins[i]], step, newest, lossy)
 				}
 			}
 		}
 		if maps.Equal(before, base.Limits) {
-			return t, writes
+			return t, limitedFirst(writes, t, origins, base.Limits)
 		}
 	}
+}
+
+// limitedFirst sends a slice that was refused in another form ahead of the rest of
+// its stage. If it is refused again, no linked partition has gone for nothing.
+func limitedFirst(writes plan.Plan, t target.Target, origins []int, limits map[int]target.Limit) plan.Plan {
+	if len(limits) == 0 {
+		return writes
+	}
+	for _, step := range writes.Steps() {
+		if i := slices.IndexFunc(t.Bodies, step.Body.Identical); i >= 0 && limits[origins[i]] != 0 {
+			writes = writes.LedBy(step.Index)
+		}
+	}
+	return writes
 }
 
 func (p *pass) request(dropped feature.Set) target.Request {

@@ -114,7 +114,7 @@ func (r *refusals) suspectAmong(bodies []body.Body) int {
 
 // nextLimit returns how little to ask of the server once it has refused a step. Newest
 // is the generation that the scheduler sees. Lossy is set if the slice cannot be made
-// again as it was, because the server drops fields that it is unsafe without.
+// again as it was, because the server drops fields that its pool is unsafe without.
 func (r *refusals) nextLimit(limit target.Limit, step plan.Step, newest int64, lossy bool) target.Limit {
 	old := step.Old
 	offersNothing := old == nil || old.Generation < newest || len(old.Body.Devices())+len(old.Body.CounterSets()) == 0

@@ -52,6 +52,8 @@ const (
 	noNews newsState = iota
 	// newsInPlan has no writes of its own. If anything delivers it, the plan does.
 	newsInPlan
+	// newsRefused has writes of its own, which the server refuses. It may refuse the plan too.
+	newsRefused
 	// newsEitherWay has writes of its own, but the plan would deliver it as quickly.
 	newsEitherWay
 	// newsAlone has writes of its own, and the plan is no substitute.
@@ -161,7 +163,7 @@ func (s situation) towardsPlan() action {
 		return checkOwner
 	case s.needsProbes:
 		return probeGates
-	case s.needsDryRuns && s.news == noNews:
+	case s.needsDryRuns && (s.news == noNews || s.news == newsRefused):
 		return tryPlan
 	default:
 		return writePlan

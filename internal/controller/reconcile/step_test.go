@@ -52,7 +52,11 @@ func TestNextStep(t *testing.T) {
 			situation: situation{news: newsInPlan, plan: planDue, needsDryRuns: true},
 			want:      writePlan,
 		},
-		"it also skips the question about gates in doubt": {
+		"bad news that the server refuses does not": {
+			situation: situation{news: newsRefused, plan: planDue, needsDryRuns: true},
+			want:      tryPlan,
+		},
+		"bad news that only the plan delivers skips the question about gates in doubt": {
 			situation: situation{news: newsInPlan, plan: planDue, gatesInDoubt: true},
 			want:      writePlan,
 		},

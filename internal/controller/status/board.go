@@ -169,6 +169,9 @@ func (b *Board) Record(name string, o Outcome, problems []Problem) (before, afte
 	}
 	b.reportNew(p, problems, o.Final)
 
+	if o.Withheld != nil { // A pool that waits for a move has no answer yet.
+		p.answer.Withheld = o.Withheld
+	}
 	if o.Final {
 		p.answer, p.answerErr = o, err
 	} else if p.answer.State != Failed { // A pool that has failed stays so while it is retried.

@@ -59,7 +59,7 @@ func sameGeneration(in Input, holders []*Slice) (Plan, bool) {
 		return Plan{}, false
 	}
 	if p.Risky {
-		p = p.ledBy(suspect(in.Targets))
+		p = p.LedBy(suspect(in.Targets))
 	}
 	// The gaps close last, so the pool turns complete with its final content.
 	p.then(relabelled, missing)

@@ -137,8 +137,8 @@ func (p Plan) Without(drop func(Step) bool) Plan {
 	return rest
 }
 
-// ledBy returns the plan with the step for one slice ahead of the rest of its stage.
-func (p Plan) ledBy(index int) Plan {
+// LedBy returns the plan with the step for one slice ahead of the rest of its stage.
+func (p Plan) LedBy(index int) Plan {
 	led := Plan{Revision: p.Revision, Risky: p.Risky}
 	for _, stage := range p.Stages {
 		if i := slices.IndexFunc(stage, func(s Step) bool { return s.Index == index }); i >= 0 && index >= 0 {

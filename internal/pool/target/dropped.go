@@ -22,7 +22,7 @@ func Unsent(dropped feature.Set) feature.Set { return dropped & (Probed | featur
 
 // Exposed returns the gates that would do stored content harm by being turned off.
 // The scheduler ignores taints and a bare BindsToNode, on 1.36 a list attribute fails
-// every claim that looks at its device, and a slice with partitions is skipped whole.
+// every claim that looks at its device, and a slice with counters is skipped whole.
 // So is a pool with compatibility groups, even if it would be safe without them.
 func Exposed(b body.Body) feature.Set {
 	gates := b.Features() & (feature.ListAttributes | feature.CompatibilityGroups)
@@ -32,7 +32,7 @@ func Exposed(b body.Body) feature.Set {
 	if b.Features().Has(feature.BindingConditions) && slices.ContainsFunc(b.Devices(), body.Device.BindsAtOnce) {
 		gates |= feature.BindingConditions
 	}
-	if b.Features().Has(feature.PartitionableDevices) && slices.ContainsFunc(b.Devices(), body.Device.IsPartition) && !selectsNodesPerDevice(b) {
+	if b.Features().Has(feature.PartitionableDevices) && !selectsNodesPerDevice(b) {
 		gates |= feature.PartitionableDevices
 	}
 	return gates

@@ -65,7 +65,9 @@ func (f facts) stripped(d device) bool {
 func (f facts) linkedToUnpublishable(d device) bool {
 	linked := f.linked(d)
 	// A taint cannot be stored in a slice that is refused until the group has left it.
-	noTaints := !f.cluster.Enabled(taintsGate) || f.refuses(d) || slices.ContainsFunc(linked, f.refuses) || f.conditions.policy.refusesTaints
+	policy, group := f.conditions.policy, append(slices.Clone(linked), d)
+	refused := policy.refusesTaints || slices.ContainsFunc(group, f.refuses) || policy.pins(f.storedSlices(), group...)
+	noTaints := refused || !f.cluster.Enabled(taintsGate)
 	return slices.ContainsFunc(linked, func(other device) bool {
 		bad := !other.absent && (f.bad(other) || f.unsafe(other)) || other.absent && f.obstructed()
 		return bad && noTaints || !other.absent && (f.skipped(other) || f.stripped(other))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/resourceslice"
 	poolcheck "github.com/slicekeeper/slicekeeper/test/integration/judge"
@@ -35,6 +36,15 @@ func (f facts) everKnown() (devices []device) {
 }
 
 func (f facts) storedSlices() poolcheck.Pool { return poolIn(f.meter.slices, f.name) }
+
+// lastCompleteDevices leaves out those that only 1.34 offers, from a pool that is not yet complete.
+func (f facts) lastCompleteDevices() sets.Set[string] {
+	names := sets.New[string]()
+	for _, device := range poolIn(f.lastComplete, f.name).Devices() {
+		names.Insert(device.Name)
+	}
+	return names
+}
 
 func (f facts) wasOffered(d device) bool { return f.mayBeInUse.Has(id{f.name, d.name}) }
 

@@ -32,7 +32,7 @@ func (h *hold) excuses(device string) bool {
 func (h *hold) note(f facts) {
 	begins := f.obstructed() && !h.begun
 	if h.begun = f.obstructed(); begins {
-		h.instance, h.offered, h.gone = f.conditions.instance, f.offer[f.name], nil
+		h.instance, h.offered, h.gone = f.conditions.instance, f.offer[f.name].Intersection(f.lastCompleteDevices()), nil
 	}
 	// What a write that is still on its way takes off offer counts too.
 	for _, d := range f.everKnown() {

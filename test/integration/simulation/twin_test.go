@@ -110,7 +110,7 @@ func (s *story) freshOffer() (fresh offer) {
 	other.cluster, other.driver = s.cluster, s.driver
 	m := newMeter(other)
 	other.play(m, func() {
-		time.Sleep(10 * time.Second)
+		time.Sleep(time.Minute) // Under its rate limit, 100 slices take 20 s.
 		fresh = m.currentOffer()
 	})
 	return fresh
