@@ -162,6 +162,18 @@ func TestBadNewsThatIsRefusedExcusesNoPlanFromItsDryRuns(t *testing.T) {
 	})
 }
 
+func TestAPoolThatWasTakenBackIsNotBegunAgainBeforeItsPauseEnds(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.become("1.35", map[string]bool{"DRADeviceTaints": true})
+		w.failSlicesWith("b", errWebhook)
+		w.start(resourceslice.Options{Resources: sketches("p", "S|left:S b|whole:SS*")})
+		w.pass(time.Hour)
+		w.takeWrites()
+		w.pass(10 * time.Minute)
+		assert.Less(w, len(w.takeWrites()), 100)
+	})
+}
+
 func TestCounterSetsWithoutPartitionsShowThatTheirGateIsOff(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.become("1.34", map[string]bool{"DRAPartitionableDevices": true})

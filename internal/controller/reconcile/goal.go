@@ -88,7 +88,11 @@ func (p *pass) goal() goal {
 	}
 	switch {
 	case len(obstacles) > 0:
-		return p.hold(goal{obstacles: obstacles[:min(len(obstacles), fault.MaxListed)]})
+		p.refusals.heldFor, p.refusals.heldUnder = obstacles[:min(len(obstacles), fault.MaxListed)], p.intent(g)
+		return p.hold(goal{obstacles: p.refusals.heldFor})
+	// The writes of a hold can change the target, which is no reason to try that at once.
+	case p.refusals.heldFor != nil && p.refusals.heldUnder == p.intent(g) && !g.plan.Empty():
+		return p.hold(goal{obstacles: p.refusals.heldFor})
 	case p.ownerErr != nil && g.plan.Creates():
 		return p.hold(goal{obstacles: []fault.Fault{ownerFault(p.ownerErr)}})
 	case len(g.arriving) > 0 && p.atomic(): // Without those devices it would be half a change.

@@ -30,9 +30,14 @@ type refusals struct {
 	steps   map[body.Key]refusal // by refusalKey
 	devices target.Refusals
 	// suspect is the position of the slice that is most likely to be refused, or -1,
-	// and culprit the content of the last one that was. They outlast the pause.
-	suspect int
-	culprit body.Key
+	// and culprits the content of the last two that were: bad news and the goal can
+	// each have their own. They outlast the pause.
+	suspect  int
+	culprits [2]body.Key
+
+	// heldFor is what the pool was last held for, and heldUnder the intent then.
+	heldFor   []fault.Fault
+	heldUnder intent
 
 	// changes counts what was learnt and forgotten.
 	changes int
@@ -96,8 +101,13 @@ func (r *refusals) add(f writer.Failure, now time.Time) {
 // One whose refusal can leave the pool incomplete outranks the others.
 func (r *refusals) accuse(p plan.Plan) {
 	steps := p.Steps()
-	if i := slices.IndexFunc(steps, r.has); i >= 0 && (p.Risky || r.suspect < 0) {
-		r.suspect, r.culprit = steps[i].Index, refusalKey(steps[i])
+	i := slices.IndexFunc(steps, r.has)
+	if i < 0 || !p.Risky && r.suspect >= 0 {
+		return
+	}
+	r.suspect = steps[i].Index
+	if key := refusalKey(steps[i]); key != r.culprits[0] {
+		r.culprits = [2]body.Key{key, r.culprits[0]}
 	}
 }
 
@@ -106,8 +116,10 @@ func (r *refusals) suspectAmong(bodies []body.Body) int {
 	if r.suspect < 0 {
 		return slices.IndexFunc(bodies, func(b body.Body) bool { return b.Size() > layout.MaxBytes })
 	}
-	if i := slices.IndexFunc(bodies, func(b body.Body) bool { return b.Key() == r.culprit }); i >= 0 {
-		return i
+	for _, culprit := range r.culprits {
+		if i := slices.IndexFunc(bodies, func(b body.Body) bool { return b.Key() == culprit }); i >= 0 {
+			return i
+		}
 	}
 	return r.suspect
 }

@@ -96,6 +96,9 @@ func (a *auditor) checkMissing(f facts, status resourceslice.PoolStatus, twin se
 		if a.offer[f.name].Has(d.name) || !healthy || f.tooLarge(d) || f.gateOffUnnoticed(d.name) {
 			continue
 		}
+		if f.obstructed() && poolIsHeld(status, d.name) && !twin.Has(d.name) {
+			continue // Upstream does no better with that input.
+		}
 		if !slices.ContainsFunc(excuses, func(e excuse) bool { return e.named(status, d.name) && e.holds(f, d) }) {
 			a.trace.failf("%s is healthy and not on offer (upstream offers it: %t); the status is %+v", id, twin.Has(d.name), status)
 		}
@@ -125,7 +128,10 @@ func (a *auditor) compareWithFresh(fresh offer) {
 		f := a.facts(name)
 		var contested []string
 		if !a.cluster.Enabled(countersGate) {
-			contested = overbooked(f.those(func(d device) bool { return f.wasOffered(d) || fresh[name].Has(d.name) }), f.sizes)
+			stored := f.storedSlices().Devices()
+			contested = overbooked(f.those(func(d device) bool {
+				return f.wasOffered(d) || fresh[name].Has(d.name) || slices.ContainsFunc(stored, named(d.name))
+			}), f.sizes)
 		}
 		for _, device := range sets.List(a.offer[name].SymmetricDifference(fresh[name])) {
 			id := id{name, device}

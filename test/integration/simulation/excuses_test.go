@@ -26,7 +26,7 @@ var deviceExcuses = []excuse{
 	{omittedFor(ruleReason, ruleFailure), facts.ruled},
 	{omittedFor("attributes[", "consumesCounters["), facts.skipped},
 	{omittedFor("shares counters with"), facts.linkedToUnpublishable},
-	{omittedFor("may share counters with"), facts.besideUndefined},
+	{omittedFor("may share counters with", countersGate), facts.besideUndefined},
 	{omittedFor(countersGate), facts.needsCounters},
 	{omittedFor(groupsGate), facts.needsGroups},
 	{omittedFor("admission strips"), facts.stripped},
