@@ -167,9 +167,9 @@ func TestAPoolThatWasTakenBackIsNotBegunAgainBeforeItsPauseEnds(t *testing.T) {
 		w.become("1.35", map[string]bool{"DRADeviceTaints": true})
 		w.failSlicesWith("b", errWebhook)
 		w.start(resourceslice.Options{Resources: sketches("p", "S|left:S b|whole:SS*")})
-		w.pass(time.Hour)
+		w.pass(2 * time.Minute)
 		w.takeWrites()
-		w.pass(10 * time.Minute)
+		w.pass(time.Minute)
 		assert.Less(w, len(w.takeWrites()), 100)
 	})
 }

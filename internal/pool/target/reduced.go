@@ -61,6 +61,7 @@ func Reduced(r Request, base Base) (t Target, origins []int) {
 	losses := withholdUnsafe(sliced, base.Bodies, r.Dropped, choose, why)
 	sliced = mapDevices(sliced, func(device body.Device) body.Device { return device.Without(Unsent(r.Dropped)) })
 	withholdUncharged(r, base.Bodies, why)
+	r.Stripped.withholdUnsafe(sliced, why)
 	r.Stripped.withholdSick(sliced, why)
 	for i, b := range base.Bodies {
 		if base.Limits[i] == Unchanged {

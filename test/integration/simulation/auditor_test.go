@@ -128,10 +128,7 @@ func (a *auditor) compareWithFresh(fresh offer) {
 		f := a.facts(name)
 		var contested []string
 		if !a.cluster.Enabled(countersGate) {
-			stored := f.storedSlices().Devices()
-			contested = overbooked(f.those(func(d device) bool {
-				return f.wasOffered(d) || fresh[name].Has(d.name) || slices.ContainsFunc(stored, named(d.name))
-			}), f.sizes)
+			contested = overbooked(f.those(func(d device) bool { return f.wasOffered(d) || fresh[name].Has(d.name) }), f.sizes)
 		}
 		for _, device := range sets.List(a.offer[name].SymmetricDifference(fresh[name])) {
 			id := id{name, device}

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/slicekeeper/slicekeeper/internal/pool/body"
+	"github.com/slicekeeper/slicekeeper/internal/pool/target"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/scheduler"
 	poolcheck "github.com/slicekeeper/slicekeeper/test/integration/judge"
 )
@@ -111,7 +113,8 @@ func (m *meter) stored(event watch.EventType, slice *resourceapi.ResourceSlice) 
 	}
 	m.changes++
 	for _, device := range slice.Spec.Devices {
-		if len(device.ConsumesCounters) > 0 {
+		// A claim may tolerate any taint but the library's.
+		if len(device.ConsumesCounters) > 0 || !body.HasTaint(device.Taints, target.Taint) {
 			m.mayBeInUse.Insert(id{slice.Spec.Pool.Name, device.Name})
 		}
 	}
