@@ -174,6 +174,39 @@ func TestAPoolThatWasTakenBackIsNotBegunAgainBeforeItsPauseEnds(t *testing.T) {
 	})
 }
 
+func TestAQuestionThatAdmissionSpoilsIsNotAskedForEver(t *testing.T) {
+	pool := sketchInOneGroup(t, "S|left:S|a")
+	simulate(t, func(w *world) {
+		w.become("1.37", map[string]bool{"DRADeviceCompatibilityGroups": true})
+		w.publish(pool).Stop()
+		w.alterDevices(func(d *resourceapi.Device) {
+			if d.Name == "left" {
+				d.ConsumesCounters = nil
+			}
+		}, nil)
+		pool.Slices[2] = sketch("a b").Slices[0]
+		w.start(resourceslice.Options{Resources: set(map[string]resourceslice.Pool{"p": pool})})
+		w.pass(time.Minute)
+		assert.Equal(w, []string{"left", "a", "b"}, w.offered("p"))
+	})
+}
+
+func TestALostDryRunDoesNotClearTheSliceThatKeepsFailing(t *testing.T) {
+	simulate(t, func(w *world) {
+		c, written := w.publish(sketch("a b c")), false
+		w.Admit(func(r memserver.Request) error {
+			written = written || r.IsWrite()
+			if r.Slice != nil && (slices.Contains(fixture.Names(r.Slice.Spec.Devices), "c") || r.DryRun && written) {
+				return errWebhook
+			}
+			return nil
+		})
+		require.NoError(w, c.UpdatePool("p", sketch("a|b|c")))
+		w.pass(10 * time.Minute)
+		assert.Equal(w, []string{"a", "b", "c"}, w.offered("p"))
+	})
+}
+
 func TestCounterSetsWithoutPartitionsShowThatTheirGateIsOff(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.become("1.34", map[string]bool{"DRAPartitionableDevices": true})

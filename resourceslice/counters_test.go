@@ -141,8 +141,9 @@ func TestALostCounterSetComesBack(t *testing.T) {
 	}
 }
 
-func TestGroupsAreLeftOutOnceTheirGateIsOff(t *testing.T) {
-	pool := sketch("S|left:S right:S")
+// sketchInOneGroup puts the partitions of the second slice in a compatibility group.
+func sketchInOneGroup(t *testing.T, words string) resourceslice.Pool {
+	pool := sketch(words)
 	for _, device := range pool.Slices[1].Devices {
 		groups := reflect.ValueOf(&device.ConsumesCounters[0]).Elem().FieldByName("CompatibilityGroups")
 		if !groups.IsValid() {
@@ -150,6 +151,11 @@ func TestGroupsAreLeftOutOnceTheirGateIsOff(t *testing.T) {
 		}
 		groups.Set(reflect.ValueOf([]string{"x"}))
 	}
+	return pool
+}
+
+func TestGroupsAreLeftOutOnceTheirGateIsOff(t *testing.T) {
+	pool := sketchInOneGroup(t, "S|left:S right:S")
 	simulate(t, func(w *world) {
 		w.become("1.37", map[string]bool{"DRADeviceCompatibilityGroups": true})
 		c := w.publish(pool)

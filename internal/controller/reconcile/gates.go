@@ -112,12 +112,16 @@ func (s *sender) confirmGates(ctx context.Context, g goal) {
 	answers, err := s.env.Client.ProbeGates(limited, content, s.renderProbe)
 	if err == nil {
 		s.server.advice.answered()
-	} else if apiclient.Classify(err) == apiclient.Refused || apierrors.IsInternalError(err) {
-		// Admission may object to just that device, and all pools wait for the answer.
-		s.sendCanaries(limited, gates, content)
 	}
 	s.alterations.hear(&s.server, answers, content, gates)
-	if s.server.Current != known || s.alterations.suspected != 0 || ctx.Err() != nil {
+	if s.alterations.suspected&^known != 0 || ctx.Err() != nil {
+		return
+	}
+	// Admission may refuse or alter just that device, and all pools wait for the answer.
+	if err == nil || apiclient.Classify(err) == apiclient.Refused || apierrors.IsInternalError(err) {
+		s.sendCanaries(limited, gates&^s.server.Current, content)
+	}
+	if s.server.Current != known {
 		return
 	}
 	first := s.env.Server.Postpone(err)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/slicekeeper/slicekeeper/internal/async/jitter"
@@ -102,11 +103,24 @@ func (r *refusals) add(f writer.Failure, now time.Time) {
 func (r *refusals) accuse(p plan.Plan) {
 	steps := p.Steps()
 	i := slices.IndexFunc(steps, r.has)
-	if i < 0 || !p.Risky && r.suspect >= 0 {
-		return
+	if i >= 0 && (p.Risky || r.suspect < 0) {
+		r.blame(steps[i])
 	}
-	r.suspect = steps[i].Index
-	if key := refusalKey(steps[i]); key != r.culprits[0] {
+}
+
+// confirmSuspect blames the suspect's content if its write has failed too. A dry
+// run of another slice that gets no answer then no longer takes the suspicion off it.
+func (r *refusals) confirmSuspect(failures []writer.Failure) {
+	for _, f := range failures {
+		if f.Step.Index == r.suspect && f.Step.Verb != plan.Delete && apierrors.IsInternalError(f.Err) {
+			r.blame(f.Step)
+		}
+	}
+}
+
+func (r *refusals) blame(step plan.Step) {
+	r.suspect = step.Index
+	if key := refusalKey(step); key != r.culprits[0] {
 		r.culprits = [2]body.Key{key, r.culprits[0]}
 	}
 }
@@ -186,7 +200,7 @@ func (r *refusals) retry() {
 // reset is for when the pool is published with nothing refused.
 func (r *refusals) reset() {
 	r.retry()
-	r.suspect, r.rounds = -1, 0
+	r.suspect, r.culprits, r.rounds = -1, [2]body.Key{}, 0
 }
 
 // keepOnly forgets the refusals of content that is no longer wanted.

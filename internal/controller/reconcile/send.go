@@ -121,6 +121,7 @@ func (s *sender) send(ctx context.Context, batch writer.Batch) *Result {
 		// Whether or not it was answered, that generation is no rival's.
 		s.rivalry.generation = max(s.rivalry.generation, batch.Stages[0][0].Generation)
 		s.history.noteWrites(report)
+		s.refusals.confirmSuspect(report.Failures)
 	}
 
 	result := s.handle(failures)

@@ -78,6 +78,10 @@ func (h *hold) noteUncharged(stored []resourceapi.Device, known []device) {
 // refused or unknown to the instance that runs now.
 func (h *hold) lostWithSlice(f facts, d device) bool {
 	restarted := f.conditions.instance != h.instance
+	partitions := f.those(func(other device) bool { return len(other.units) > 0 })
+	if restarted && len(h.gone) > 0 && f.conditions.policy.pins(f.storedSlices(), partitions...) {
+		return true // To complete the pool without that slice could free the counters of these.
+	}
 	return slices.ContainsFunc(h.gone, func(slice *resourceapi.ResourceSlice) bool {
 		needed := holdsAny(slice, append(f.linked(d), d))
 		// A new instance cannot know which partitions such a slice had.
