@@ -42,6 +42,7 @@ func TestWhatTheArchitectureNamesExists(t *testing.T) {
 		assert.True(t, found, "there is no file %s", match[1])
 	}
 	for _, match := range testName.FindAllStringSubmatch(page, -1) {
-		assert.True(t, strings.Contains(tests.String(), "func "+match[1]+"("), "there is no %s", match[1])
+		found := strings.Contains(tests.String(), "func "+match[1]+"(") // A failure must not print all tests.
+		assert.True(t, found, "there is no %s", match[1])
 	}
 }

@@ -73,7 +73,7 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 	readme := prose(t, "../README.md")
 	for _, page := range pages(t) {
 		if filepath.Dir(page) == "." {
-			assert.True(t, strings.Contains(readme, "](docs/"+page+") |"), "%s is not in the table", page)
+			assert.Contains(t, readme, "](docs/"+page+") |", "%s is not in the table", page)
 		}
 	}
 }

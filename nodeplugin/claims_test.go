@@ -118,7 +118,7 @@ func TestNoWayOfSubmittingDropsADeviceInUse(t *testing.T) {
 		"no pools":           {func(p *pod) { p.Update(nil) }, nil},
 		"UpdatePool":         {func(p *pod) { assert.NoError(p.t, p.UpdatePool("n", resourceslice.Pool{})) }, nil},
 		"UpdateInventory":    {func(p *pod) { p.scan() }, nil},
-		"the controller":     {func(p *pod) { assert.NoError(p.t, p.Controller.UpdatePool("n", other)) }, []string{"c"}},
+		"the controller":     {func(p *pod) { assert.NoError(p.t, p.Controller.UpdatePool("n", other)) }, []string{"c"}}, //nolint:staticcheck // The field is what is tested.
 		"RemovePool":         {func(p *pod) { p.RemovePool("n") }, nil},
 		"RemovePoolsExcept":  {func(p *pod) { p.RemovePoolsExcept() }, nil},
 	} {

@@ -27,10 +27,10 @@ func sized(text string, size int64) resourceslice.Pool {
 	return pool
 }
 
-func (w *world) annotations(key string) (values []string) {
+func (w *world) lostCounters() (values []string) {
 	synctest.Wait()
 	for _, slice := range w.Slices() {
-		values = append(values, slice.Annotations[key])
+		values = append(values, slice.Annotations[countersLost])
 	}
 	return values
 }
@@ -50,7 +50,7 @@ func TestACounterThatDipsLosesNothing(t *testing.T) {
 			assert.Equal(w, whileLow, w.offered("p"), text)
 			require.NoError(w, c.UpdatePool("p", sketch(text)))
 			assert.Equal(w, before, w.offered("p"), text)
-			assert.Equal(w, []string{"", ""}, w.annotations(countersLost))
+			assert.Equal(w, []string{"", ""}, w.lostCounters())
 		})
 	}
 }
@@ -74,7 +74,7 @@ func TestOnlyCounterSetsWhoseOverlappingPartitionsWereOnOfferAreLost(t *testing.
 				w.become("1.36", countersOff)
 				w.pass(time.Minute)
 				assert.Equal(w, []string{"a", "b"}, w.offered("p"))
-				assert.Equal(w, []string{"set-s", "set-s"}, w.annotations(countersLost))
+				assert.Equal(w, []string{"set-s", "set-s"}, w.lostCounters())
 
 				if restarts {
 					c.Stop()
@@ -84,7 +84,7 @@ func TestOnlyCounterSetsWhoseOverlappingPartitionsWereOnOfferAreLost(t *testing.
 				}
 				require.NoError(w, c.UpdatePool("p", sketch(after)))
 				assert.Equal(w, []string{"a", "b", "new"}, w.offered("p"))
-				assert.Equal(w, []string{"set-s", "set-s"}, w.annotations(countersLost))
+				assert.Equal(w, []string{"set-s", "set-s"}, w.lostCounters())
 				assert.Contains(w, c.Status().Pools["p"].Omitted[0].Reason, countersLost)
 			})
 		})
@@ -100,7 +100,7 @@ func TestTheAnnotationOfEarlierReleasesIsUnderstoodAndReplaced(t *testing.T) {
 		}
 		c := w.start(resourceslice.Options{Resources: fixture.Only("p", sketch("S T|whole:SS left:S a:TT b:T"))})
 		assert.Equal(w, []string{"a"}, w.offered("p"))
-		assert.Equal(w, []string{"set-s", "set-s"}, w.annotations(countersLost))
+		assert.Equal(w, []string{"set-s", "set-s"}, w.lostCounters())
 
 		require.NoError(w, c.UpdatePool("p", sketch("S T U|whole:SS left:S a:TT b:T new:UU half:U")))
 		assert.Equal(w, []string{"a", "new"}, w.offered("p"))
@@ -135,7 +135,7 @@ func TestALostCounterSetComesBack(t *testing.T) {
 				test.remedy(w, c)
 				w.pass(time.Minute)
 				assert.Equal(w, test.want, w.offered("p"))
-				assert.Equal(w, []string{"", "", ""}, w.annotations(countersLost))
+				assert.Equal(w, []string{"", "", ""}, w.lostCounters())
 			})
 		})
 	}

@@ -62,9 +62,10 @@ type Controller struct {
 }
 
 var (
-	// ErrNotStarted and ErrStopped are explained in package resourceslice.
+	// ErrNotStarted is explained in package resourceslice.
 	ErrNotStarted = errors.New("the ResourceSlice controller has not been started")
-	ErrStopped    = errors.New("the ResourceSlice controller has stopped")
+	// ErrStopped is explained there too.
+	ErrStopped = errors.New("the ResourceSlice controller has stopped")
 
 	errNotListed = errors.New("the existing ResourceSlices have not been listed yet")
 	errNoRules   = errors.New("the filter has no rules yet")

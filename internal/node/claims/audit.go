@@ -41,10 +41,10 @@ func auditInterval(r risk, age time.Duration, count int) time.Duration {
 	switch r {
 	case offered:
 		return max(3*time.Second, time.Duration(count)*time.Second)
-	case blocked:
-		return min(max(age, 3*time.Second), time.Minute)
-	default:
+	case clutter:
 		return min(max(age, 30*time.Second), time.Hour)
+	default:
+		return min(max(age, 3*time.Second), time.Minute)
 	}
 }
 

@@ -77,7 +77,7 @@ func TestASilentSourceLeavesNoDeviceHealthyAndLiftsNoTaint(t *testing.T) {
 		tr := open(t, t.TempDir(), "boot", Source{Name: "poll", Timeout: time.Minute})
 		time.Sleep(time.Minute - 1)
 		assert.Equal(t, "HEALTHY", tr.kubelet())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, "UNKNOWN poll: no recent report", tr.kubelet())
 		require.NoError(t, tr.Report(device("poll", Healthy, "")))
 		assert.Equal(t, "HEALTHY", tr.kubelet())
