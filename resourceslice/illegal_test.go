@@ -59,7 +59,9 @@ func TestTheErrorHandlerCanUseThePredicatesOfAPIErrors(t *testing.T) {
 	}
 }
 
-var hugeText = strings.Repeat("x", 100<<10)
+// hugeText dwarfs what checking a device allocates, which reaches 250 KiB under the
+// race detector: it makes regexp's sync.Pool drop its buffers.
+var hugeText = strings.Repeat("x", 1<<20)
 
 // hugeDevices have one field each whose memory many devices can share.
 var hugeDevices = map[string]resourceapi.Device{
@@ -73,7 +75,7 @@ var hugeDevices = map[string]resourceapi.Device{
 	"node name":      {NodeName: &hugeText},
 	"selector":       {NodeSelector: fixture.Selector("rack", hugeText)},
 	"long list": {NodeSelector: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
-		{Key: "rack", Operator: corev1.NodeSelectorOpIn, Values: slices.Repeat([]string{hugeText[:50]}, 2000)},
+		{Key: "rack", Operator: corev1.NodeSelectorOpIn, Values: slices.Repeat([]string{hugeText[:50]}, len(hugeText)/50)},
 	}}}}},
 }
 
@@ -85,7 +87,7 @@ func copiesOf(device resourceapi.Device, count int) []resourceapi.Device {
 	return devices
 }
 
-// BenchmarkHugeValue shows what 10,000 devices cost that share 100 KiB.
+// BenchmarkHugeValue shows what 10,000 devices cost that share 1 MiB.
 func BenchmarkHugeValue(b *testing.B) {
 	for name, device := range hugeDevices {
 		b.Run(name, func(b *testing.B) {
@@ -156,6 +158,6 @@ func TestAPoolWithAHugeValueStillGetsItsBadNews(t *testing.T) {
 
 		assert.ErrorContains(w, c.UpdatePool("p", pool), "devices[0].attributes[a].string: Too long")
 		assert.Equal(w, []string{"c"}, w.offered("p"))
-		assert.Len(w, *pool.Slices[0].Devices[0].Attributes["a"].StringValue, 100<<10, "the driver's input is unchanged")
+		assert.Len(w, *pool.Slices[0].Devices[0].Attributes["a"].StringValue, 1<<20, "the driver's input is unchanged")
 	})
 }
