@@ -36,7 +36,7 @@ func splitJSON(doc chunk) (objects []Object, isJSON bool, err error) {
 	for strings.TrimSpace(doc.text[decoder.InputOffset():]) != "" {
 		start := decoder.InputOffset()
 		h, err := readHeader(decoder, doc.text)
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		if endsEarly(err) {
 			return nil, true, fmt.Errorf("the JSON that begins in line %d is cut short", doc.line)
 		}
 		if err != nil {
@@ -49,6 +49,14 @@ func splitJSON(doc chunk) (objects []Object, isJSON bool, err error) {
 		}
 	}
 	return objects, true, nil
+}
+
+func endsEarly(err error) bool {
+	// Since Go 1.27 Decoder.Token gives a syntax error, which only its text tells from others.
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return syntax.Error() == "unexpected end of JSON input"
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // readHeader reads the next object in a decoder's text. It takes a list item
