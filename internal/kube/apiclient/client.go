@@ -54,7 +54,7 @@ func restClient(clientset kubernetes.Interface) *rest.RESTClient {
 
 // New returns a client with at most maxWrites writes in flight.
 func New(clientset kubernetes.Interface, maxWrites int) *Client {
-	c := &Client{api: draclient.New(withoutRetries(clientset)).ResourceSlices()}
+	c := &Client{api: draclient.New(checkedBeta{withoutRetries(clientset)}).ResourceSlices()}
 	batch := maxWrites
 	if maxWrites >= minToReserve {
 		batch--
