@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/fixture"
 	"github.com/slicekeeper/slicekeeper/internal/testcluster/memserver"
@@ -212,4 +213,55 @@ func TestConcurrencyIsBounded(t *testing.T) {
 		close(release)
 		assert.NoError(w, c.Wait(w.Context()))
 	})
+}
+
+func TestAWriteThatKeepsFailingBacksOff(t *testing.T) {
+	failures := map[string]error{
+		"a missing right": errForbidden,
+		"a policy":        errPolicy,
+		"invalid":         errInvalid,
+		"401":             apierrors.NewUnauthorized("no"),
+		"404":             apierrors.NewNotFound(schema.GroupResource{}, ""),
+		"409":             apierrors.NewConflict(schema.GroupResource{}, "", errBroken),
+		"429":             apierrors.NewTooManyRequests("no", 0),
+		"500":             apierrors.NewInternalError(errBroken),
+	}
+	// Bad news is tried every 3 s, and anything else every 30 s.
+	changes := map[string]struct {
+		to            *resourceslice.DriverResources
+		mostPerMinute int
+	}{
+		"a new device":     {fixture.Only("p", sketch("a b | c d")), 20},
+		"a new slice":      {fixture.Only("p", sketch("a b | c | d")), 20},
+		"a moved device":   {fixture.Only("p", sketch("a | b c")), 20},
+		"a new pool":       {set(map[string]resourceslice.Pool{"p": sketch("a b | c"), "q": sketch("d | e")}), 20},
+		"a removed device": {fixture.Only("p", sketch("a | c")), 200},
+		"a removed slice":  {fixture.Only("p", sketch("a b")), 200},
+		"a replaced slice": {fixture.Only("p", sketch("a | c | d")), 200},
+		"a removed pool":   {set(nil), 200},
+	}
+	for failure, err := range failures {
+		verbs := []string{"create", "update", "delete"}
+		if failure != "a missing right" { // An authorizer is not told what is a dry run.
+			verbs = append(verbs, "real create", "real update")
+		}
+		for change, test := range changes {
+			for _, verb := range verbs {
+				simulate(t, func(w *world) {
+					c := w.publish(sketch("a b | c"))
+					w.Admit(func(r memserver.Request) error {
+						if verb == r.Verb || verb == "real "+r.Verb && !r.DryRun {
+							return err
+						}
+						return nil
+					})
+					c.Update(test.to)
+					w.pass(2 * time.Minute)
+					w.TakeRequests()
+					w.pass(time.Minute)
+					assert.LessOrEqual(w, len(w.TakeRequests()), test.mostPerMinute, "%s, and %s for each %s", change, failure, verb)
+				})
+			}
+		}
+	}
 }

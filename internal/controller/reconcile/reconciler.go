@@ -132,7 +132,8 @@ func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
 	r.pacing.ended(result.madeWay, failed, cutOff && s.badNews && !s.advanced)
 
 	now := time.Now()
-	result.Notice, result.Advanced = s.notice, s.advanced
+	// A dry run that passes each time must not keep a missing right from backing off.
+	result.Notice, result.Advanced = s.notice, s.advanced && len(s.denials) == 0
 	s.complete(&result, now)
 	if result.Final && !r.submittedAt.IsZero() {
 		if result.State.Stored() {

@@ -42,7 +42,9 @@ func (p *pass) conclude(g goal, now time.Time) *Result {
 		return nil
 	}
 	p.rivalry.settle(p.intent(g), p.history.highest.Generation)
-	p.pacing.staleRetries = 0
+	if len(p.denials) == 0 { // Or the next 403 would be taken for a stale view again, and end the backoff.
+		p.pacing.staleRetries = 0
+	}
 	serverBound := p.stored.exposed() != 0 || p.input.NeedsLayout() && p.inline()
 	r := &Result{Outcome: status.Outcome{Final: true, Withheld: g.Withheld, ServerBound: serverBound}}
 
