@@ -121,6 +121,16 @@ func (s Status) Has(state status.State) bool {
 	return false
 }
 
+// HasStillOffered reports whether some device could not be taken off offer.
+func (s Status) HasStillOffered() bool {
+	for _, pool := range s.Pools {
+		if pool.StillOffered {
+			return true
+		}
+	}
+	return false
+}
+
 // HasUsable reports whether some device is on offer, or is kept for the pod that uses it.
 func (s Status) HasUsable() bool {
 	for _, pool := range s.Pools {

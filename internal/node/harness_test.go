@@ -83,6 +83,14 @@ func scenario(t *testing.T, run func(*world)) {
 	})
 }
 
+// without returns a client of the same cluster that may not use a verb on slices.
+func (w *world) without(verb string) kubernetes.Interface {
+	client := fake.NewSimpleClientset()
+	client.ReactionChain, client.WatchReactionChain = w.client.ReactionChain, w.client.WatchReactionChain
+	client.PrependReactor(verb, "resourceslices", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, forbidden })
+	return client
+}
+
 // pod is a plugin without sockets.
 type pod struct {
 	*resourceslice.Controller

@@ -8,14 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	clienttesting "k8s.io/client-go/testing"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/slicekeeper/slicekeeper/internal/node"
 	"github.com/slicekeeper/slicekeeper/internal/node/health"
@@ -394,6 +393,23 @@ func TestAPodThatWaitsForTheKubeletWritesBadNewsIfTheOtherCannot(t *testing.T) {
 		older.report(health.Unhealthy, "a")
 		assert.Equal(t, "a! b", w.after(time.Second))
 		assert.Equal(t, "a! b", w.after(time.Hour), "the slices are not the older pod's to withdraw")
+	})
+}
+
+func TestAPodThatWaitsForTheKubeletWritesBadNewsThatTheOtherIsRefused(t *testing.T) {
+	scenario(t, func(w *world) {
+		config := everything
+		config.RegistrationTimeout = time.Minute
+		older, newer := w.inherit(config), w.startOn(w.without("update"), "newer", config)
+		newer.register(true)
+		for _, p := range []*pod{newer, older} {
+			p.scan("a b")
+			p.scanPool("q", "c")
+		}
+		require.Equal(t, "a b c", w.after(time.Second))
+
+		older.report(health.Unhealthy, "a")
+		assert.Equal(t, "a! b c", w.after(6*time.Second))
 	})
 }
 

@@ -155,6 +155,8 @@ func (n *Node) showings() (all, some election.Showing) {
 	all.Failed = s.Has(status.Failed) || hollow
 	all.Stuck = all.Failed || s.Has(status.Pending)
 	some.Failed = all.Failed && !s.Has(status.Published) && !s.Has(status.Pending) && (hollow || !s.Has(status.Degraded))
+	// Nor does one good pool make up for sick hardware in another, which an unregistered pod could still taint.
+	some.Failed = some.Failed || s.HasStillOffered()
 	some.Stuck = some.Failed || s.Has(status.Pending)
 	return all, some
 }

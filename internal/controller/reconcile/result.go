@@ -180,6 +180,7 @@ func (p *pass) complete(r *Result, now time.Time) {
 	if p.lastNews.pending && len(r.Faults) > 0 {
 		devices := target.Leaving(plan.Bodies(p.stored.newest), p.lastNews.wanted, p.server.Dropped)
 		if len(devices) > 0 {
+			r.StillOffered = true
 			r.Faults = slices.Concat([]fault.Fault{fault.StillOffered{Devices: devices}}, r.Faults)
 		}
 	}

@@ -39,8 +39,8 @@ type Outcome struct {
 	// Final is set if Wait has its answer.
 	Final    bool
 	Withheld []target.Withholding
-	// BadNews is set if a device may still have to go off offer.
-	BadNews bool
+	// BadNews is set if a device may still have to go off offer, and StillOffered if that has failed.
+	BadNews, StillOffered bool
 	// Incomplete is set if the newest generation has some of its slices but not all.
 	Incomplete bool
 	// ServerBound is set if a reconfigured server may change even a published pool.
@@ -247,6 +247,8 @@ type Pool struct {
 	Removed  bool
 	Devices  int
 	Withheld []target.Withholding
+	// StillOffered is set if the last answer was that some device cannot be taken off offer.
+	StillOffered bool
 }
 
 // Snapshot returns the conditions, the submitted pools, and removed ones until they are gone.
@@ -256,7 +258,10 @@ func (b *Board) Snapshot() (Conditions, map[string]Pool) {
 	pools := map[string]Pool{}
 	for name, p := range b.pools {
 		if !p.Unsubmitted && (!p.Removed || p.state != Published) {
-			pools[name] = Pool{State: p.state, Since: p.since, Err: p.err, Removed: p.Removed, Devices: p.Devices, Withheld: p.answer.Withheld}
+			pools[name] = Pool{
+				State: p.state, Since: p.since, Err: p.err, Removed: p.Removed, Devices: p.Devices,
+				Withheld: p.answer.Withheld, StillOffered: p.answer.StillOffered,
+			}
 		}
 	}
 	return b.conditions, pools
