@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -348,6 +349,31 @@ func TestADryRunThatIsRefusedForOneDeviceOffersNoUnsafeOne(t *testing.T) {
 		w.pass(time.Hour)
 		assert.Equal(w, []string{"a", "b"}, w.offered("p"))
 	})
+}
+
+func TestACanaryThatFailsOnceIsSentAgain(t *testing.T) {
+	for _, failure := range []error{errBroken, apierrors.NewInternalError(errBroken), apierrors.NewTooManyRequests("busy", 0)} {
+		simulate(t, func(w *world) {
+			w.become("1.35", nil)
+			c := w.publish(sketch("a"))
+			var failed atomic.Bool
+			w.Admit(func(r memserver.Request) error {
+				switch {
+				case r.DryRun && slices.Contains(fixture.Names(r.Slice.Spec.Devices), "ill"):
+					return errPolicy
+				case r.DryRun && !failed.Swap(true):
+					return failure
+				}
+				return nil
+			})
+			w.Observe(func(_ watch.EventType, slice *resourceapi.ResourceSlice) {
+				assert.NotContains(w, fixture.Names(slice.Spec.Devices), "ill", failure)
+			})
+			require.NoError(w, c.UpdatePool("p", sketch("a b ill!")))
+			w.pass(time.Second)
+			assert.Equal(w, []string{"a", "b"}, w.offered("p"), failure)
+		})
+	}
 }
 
 func TestGatesThatAreFoundOffTogetherAreNotTakenForAdmission(t *testing.T) {

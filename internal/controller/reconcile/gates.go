@@ -79,24 +79,30 @@ func (s *sender) sendProbes(ctx context.Context, probes []plan.Step) *Result {
 		return result
 	}
 	for _, probe := range probes {
-		if !s.sendCanaries(ctx, s.server.unknown(), probe.Body) {
-			break
+		err := s.sendCanaries(ctx, s.server.unknown(), probe.Body)
+		if err == nil {
+			continue
 		}
+		if s.server.advice.worthRetrying(ctx, err) {
+			return s.retry(err)
+		}
+		s.server.advice.unavailable = true
+		break
 	}
 	return nil
 }
 
-// sendCanaries asks about those of the gates that some content uses, and reports whether all got an answer.
-func (s *sender) sendCanaries(ctx context.Context, gates feature.Set, like body.Body) bool {
+// sendCanaries asks about those of the gates that some content uses, until one gets no answer.
+func (s *sender) sendCanaries(ctx context.Context, gates feature.Set, like body.Body) error {
 	for gate := range (gates & like.Features()).All() {
 		answers, err := sendCanary(ctx, s.server.client, gate, like, s.renderProbe)
 		if err != nil {
-			return false
+			return err
 		}
 		s.server.advice.answered()
 		s.server.learn(answers)
 	}
-	return true
+	return nil
 }
 
 // confirmGates asks about gates in doubt. Without an answer the pool goes on as if
@@ -119,7 +125,7 @@ func (s *sender) confirmGates(ctx context.Context, g goal) {
 	}
 	// Admission may refuse or alter just that device, and all pools wait for the answer.
 	if err == nil || apiclient.Classify(err) == apiclient.Refused || apierrors.IsInternalError(err) {
-		s.sendCanaries(limited, gates&^s.server.Current, content)
+		_ = s.sendCanaries(limited, gates&^s.server.Current, content) // The question is put off below.
 	}
 	if s.server.Current != known {
 		return
