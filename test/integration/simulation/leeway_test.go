@@ -5,6 +5,7 @@ import (
 	"time"
 
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -29,10 +30,16 @@ type leeway struct {
 	// deleted holds the slices that are gone, and removedAt is when the driver last removed each pool.
 	deleted   sets.Set[string]
 	removedAt map[string]time.Time
+	// slices holds each slice, and unfencedAt when admission last refused to take it again as it is.
+	slices     map[string]*resourceapi.ResourceSlice
+	unfencedAt map[string]time.Time
 }
 
 func newLeeway() *leeway {
-	return &leeway{deleted: sets.New[string](), removedAt: map[string]time.Time{}}
+	return &leeway{
+		deleted: sets.New[string](), removedAt: map[string]time.Time{},
+		slices: map[string]*resourceapi.ResourceSlice{}, unfencedAt: map[string]time.Time{},
+	}
 }
 
 // hinder notes that no write is possible until the returned function is called.
@@ -60,8 +67,8 @@ func (l *leeway) overdue(since time.Time) bool {
 	return l.hindrances == 0 && min(time.Since(since), time.Since(l.possibleSince)) > deadline
 }
 
-// excuseWrite is for a write whose sender has crashed, and for a create, which
-// has no precondition, once its pool has been deleted under it.
+// excuseWrite is for a write whose sender has crashed, for an update whose fence was
+// refused, and for a create, which has no precondition, once its pool has been deleted under it.
 func (l *leeway) excuseWrite(slice string) (arrived func()) {
 	set := func(name string) {
 		l.mu.Lock()
@@ -81,6 +88,7 @@ func (l *leeway) stored(event watch.EventType, slice *resourceapi.ResourceSlice)
 	} else {
 		l.deleted.Delete(slice.Name)
 	}
+	l.slices[slice.Name] = slice
 	if slice.Name == l.unstoppable {
 		l.possibleSince = time.Now()
 		l.extend(time.Now().Add(deadline))
@@ -99,6 +107,22 @@ func (l *leeway) wasDeleted(create memserver.Request) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.deleted.Has(create.Name) || l.removedAt[create.Slice.Spec.Pool.Name].After(create.At)
+}
+
+// refused takes note of a request that admission has refused, if it is a fence.
+func (l *leeway) refused(r memserver.Request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old := l.slices[r.Name]
+	if r.Verb == "update" && !r.DryRun && old != nil && equality.Semantic.DeepEqual(old.Spec, r.Slice.Spec) {
+		l.unfencedAt[r.Name] = time.Now()
+	}
+}
+
+func (l *leeway) fenceWasRefused(update memserver.Request) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.unfencedAt[update.Name].After(update.At)
 }
 
 func (l *leeway) excuseUntil(until time.Time) {

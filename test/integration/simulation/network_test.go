@@ -104,6 +104,7 @@ func (n *network) admit(r memserver.Request) error {
 	}
 	if r.Slice != nil {
 		if err := now.policy.admit(r); err != nil {
+			n.leeway.refused(r)
 			return err
 		}
 	} else if r.Verb != "delete" {
@@ -156,7 +157,7 @@ func (n *network) deliverLate(r memserver.Request, dice *rand.Rand, sender int) 
 			n.leeway.excuseUntil(seenBy.Add(deadline))
 		}
 		n.trace.logf("  %s arrives late", describe(r))
-		if orphan || r.Verb == "create" && n.leeway.wasDeleted(r) {
+		if orphan || r.Verb == "create" && n.leeway.wasDeleted(r) || r.Verb == "update" && n.leeway.fenceWasRefused(r) {
 			defer n.leeway.excuseWrite(r.Name)()
 		}
 		_, _ = n.server.Apply(r) // Nobody waits for the answer.
