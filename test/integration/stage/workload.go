@@ -51,11 +51,12 @@ func SubmitWith(ctx context.Context, client kubernetes.Interface, name string, e
 		return nil, err
 	}
 	spec := corev1.PodSpec{
-		RestartPolicy:  corev1.RestartPolicyNever,
-		ResourceClaims: []corev1.PodResourceClaim{{Name: "devices", ResourceClaimName: &name}},
+		RestartPolicy: corev1.RestartPolicyNever,
+		// Kubelet 1.34 shows a device's health only if the pod calls the claim by its own name.
+		ResourceClaims: []corev1.PodResourceClaim{{Name: name, ResourceClaimName: &name}},
 		Containers: []corev1.Container{{
 			Name: "env", Image: WorkloadImage,
-			Resources: corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: "devices"}}},
+			Resources: corev1.ResourceRequirements{Claims: []corev1.ResourceClaim{{Name: name}}},
 		}},
 	}
 	edit(&spec)
