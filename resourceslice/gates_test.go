@@ -286,6 +286,25 @@ func TestACardIsNotOfferedOverAHalfInUseOnceCountersAreTurnedOff(t *testing.T) {
 	}
 }
 
+func TestAnInvalidPartitionDoesNotPassItsNeighboursShareOn(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.become("1.35", nil)
+		spec := fixture.Sketch("S T span:S:TT half:S other:T")
+		inventory := resourceslice.Inventory{Devices: spec.Devices, SharedCounters: spec.SharedCounters, AllNodes: true, SkipInvalid: true}
+		c := w.start(resourceslice.Options{})
+		require.NoError(w, c.UpdateInventory("p", inventory))
+		w.pass(time.Minute)
+		require.Equal(w, []string{"span", "half"}, w.offered("p"))
+		c.Stop()
+		w.wipe()
+
+		inventory.Devices[1].Attributes = hugeDevices["attribute"].Attributes
+		_ = w.start(resourceslice.Options{}).UpdateInventory("p", inventory)
+		w.pass(time.Minute)
+		assert.NotContains(w, w.offered("p"), "other", "a pod may have span")
+	})
+}
+
 func TestATaintDoesNotWaitForTheQuestionAboutItsGate(t *testing.T) {
 	simulate(t, func(w *world) {
 		pool := sketch("a! b")

@@ -83,9 +83,13 @@ func (c choice) pick(devices []body.Device, counterSets []resourceapi.CounterSet
 	}
 	for _, device := range newcomers {
 		amounts := needs(device, whole)
-		if !allClosed && !closed.HasAny(device.CounterSets()...) && left.covers(amounts) && groups.admits(device) {
-			left.charge(amounts)
-			groups.add(device)
+		if !left.covers(amounts) || !groups.admits(device) {
+			continue
+		}
+		// One that is shut out keeps its share: an earlier instance may have offered it.
+		left.charge(amounts)
+		groups.add(device)
+		if !allClosed && !closed.HasAny(device.CounterSets()...) {
 			chosen.Insert(device.Name)
 		}
 	}
