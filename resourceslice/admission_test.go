@@ -163,6 +163,26 @@ func TestBadNewsThatIsRefusedExcusesNoPlanFromItsDryRuns(t *testing.T) {
 	})
 }
 
+func TestADryRunThatHangsDoesNotHoldUpBadNewsThatWasRefused(t *testing.T) {
+	simulate(t, func(w *world) {
+		c := w.publish(sketch("a b"))
+		lifted := time.Now().Add(time.Second)
+		w.Admit(func(r memserver.Request) error {
+			switch {
+			case r.DryRun:
+				<-r.Cancelled()
+				return errBroken
+			case r.IsWrite() && time.Now().Before(lifted):
+				return errInvalid
+			}
+			return nil
+		})
+		require.NoError(w, c.UpdatePool("p", sketch("a c | d")))
+		w.pass(5 * time.Second)
+		assert.NotContains(w, w.offered("p"), "b")
+	})
+}
+
 func TestAPoolThatWasTakenBackIsNotBegunAgainBeforeItsPauseEnds(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.become("1.35", map[string]bool{"DRADeviceTaints": true})

@@ -122,11 +122,14 @@ func (r *Reconciler) Run(ctx context.Context, turn Turn) Result {
 		r.submittedAt = turn.SubmittedAt
 	}
 	r.server.advice.unavailable = false // Each pass tries again.
-	s := sender{pass: newPass(r, turn)}
+	s := sender{pass: newPass(r, turn), preempt: func() { cancel(errPreempted) }}
 	result := s.run(ctx)
 	cutOff := errors.Is(context.Cause(ctx), errPreempted) && !result.Final
 	if cutOff {
 		result = *givenWay()
+		if s.lastNews.pending {
+			r.refusals.retry()
+		}
 	}
 	failed := cutOff || result.Next.Backoff || s.wasRefused
 	r.pacing.ended(result.madeWay, failed, cutOff && s.badNews && !s.advanced)

@@ -26,6 +26,8 @@ type sender struct {
 	notice   fault.Fault
 	// damage is what the pass repairs, if anything.
 	damage string
+	// preempt cuts the pass off.
+	preempt func()
 }
 
 func (s *sender) run(ctx context.Context) Result {
@@ -69,6 +71,9 @@ func (s *sender) take(ctx context.Context, next step, a agenda, now time.Time) *
 		s.begin(a.intent, a.newsFixes, now)
 	case checkOwner, probeGates, tryPlan, writePlan:
 		s.begin(a.intent, a.planFixes, now)
+	}
+	if a.situation.news == newsRefused && next.action.isDryRun() { // The news is due again soon, even if that hangs.
+		defer time.AfterFunc(s.pacing.grace(), s.preempt).Stop()
 	}
 
 	switch next.action {

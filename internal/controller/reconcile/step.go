@@ -1,6 +1,9 @@
 package reconcile
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // action is one thing that a pass can do.
 type action string
@@ -30,6 +33,10 @@ const (
 	verifyGates  action = "find out whether a gate or admission has dropped a field"
 	tryPlan      action = "try the plan by dry run"
 )
+
+func (a action) isDryRun() bool {
+	return slices.Contains([]action{probeLayout, probeGates, confirmGates, verifyGates, tryPlan}, a)
+}
 
 // These write.
 const (
