@@ -124,7 +124,7 @@ func (c *Cluster) AddNode(name string, nodeLabels map[string]string) *Node {
 	} else {
 		c.must(c.fake.Tracker().Add(&corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: name, UID: uuid.NewUUID(), Labels: labels.Merge(labels.Set{corev1.LabelHostname: name}, nodeLabels)},
-			Status:     corev1.NodeStatus{DeclaredFeatures: []string{"DRANodeAllocatableResources", "DRAOptionalNodeOperations"}},
+			Status:     corev1.NodeStatus{DeclaredFeatures: []string{"DRAExtraNodeAllocatableResources", "DRANodeAllocatableResources", "DRAOptionalNodeOperations"}},
 		}))
 	}
 	return &Node{cluster: c, name: name}

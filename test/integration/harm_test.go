@@ -2,12 +2,14 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/dynamic-resource-allocation/cel"
@@ -31,6 +33,8 @@ type harm struct {
 	// fails with err or, without that, has the opposite outcome.
 	fits bool
 	err  string
+	// refusedSince is the first minor version whose server refuses the bad value, if any does.
+	refusedSince int
 }
 
 func harms() map[string]harm {
@@ -66,14 +70,14 @@ func harms() map[string]harm {
 			},
 		},
 		"a negative consumption hands out a card twice": {
-			good: "0", bad: "-8", field: "counters[c0].value", device: "odd", claim: []string{"odd", "whole", "half"},
+			good: "0", bad: "-8", field: "counters[c0].value", device: "odd", claim: []string{"odd", "whole", "half"}, refusedSince: 38,
 			pool: func(value string) resourceslice.Pool {
 				return partitioned([]resourceapi.CounterSet{fixture.CounterSet("gpu", 1, 8)},
 					fixture.Partition("odd", "gpu", 1, amount(value)), fixture.Partition("whole", "gpu", 1, 8), fixture.Partition("half", "gpu", 1, 4))
 			},
 		},
 		"a negative counter blocks another card": {
-			good: "0", bad: "-1", field: "counters[c0].value", claim: []string{"whole"}, fits: true,
+			good: "0", bad: "-1", field: "counters[c0].value", claim: []string{"whole"}, fits: true, refusedSince: 38,
 			pool: func(value string) resourceslice.Pool {
 				return partitioned([]resourceapi.CounterSet{fixture.CounterSet("gpu", 1, 8), fixture.CounterSet("odd", 1, amount(value))},
 					fixture.Partition("whole", "gpu", 1, 8))
@@ -126,6 +130,15 @@ func TestWeRefuseWhatTheServerStoresAndTheSchedulerCannotSurvive(t *testing.T) {
 			ours.Stop()
 			s.wipe("")
 
+			if h.refusedSince > 0 && shared.Minor >= h.refusedSince {
+				var errs []error
+				for _, slice := range h.pool(h.bad).Slices {
+					_, err := s.dryRun(resourceapi.ResourceSliceSpec{Devices: slice.Devices, SharedCounters: slice.SharedCounters})
+					errs = append(errs, err)
+				}
+				assert.True(t, slices.ContainsFunc(errs, apierrors.IsInvalid), "%v", errs)
+				return
+			}
 			s.startUpstream(upstream.Options{Resources: fixture.Only("p", h.pool(h.bad))})
 			s.eventually("upstream has stored the pool", func() bool { return s.pool("p").Complete() })
 			if fits, err = allocate(); h.err != "" {

@@ -146,6 +146,9 @@ func TestEveryFieldIsPublishedOnEveryAPIVersion(t *testing.T) {
 	needsMinor(t, 37, "server with all versions and fields")
 	for _, version := range []string{"v1", "v1beta2", "v1beta1"} {
 		t.Run(version, func(t *testing.T) {
+			if version == "v1beta1" && shared.Minor >= 38 {
+				t.Skip("Kubernetes 1.38 no longer serves v1beta1")
+			}
 			cp := private(t, controlplane.Options{
 				Flags: map[string]string{"runtime-config": "resource.k8s.io/v1=true,resource.k8s.io/v1beta2=true,resource.k8s.io/v1beta1=true"},
 				Gates: map[string]bool{

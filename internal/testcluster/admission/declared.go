@@ -20,6 +20,10 @@ func (r Rules) declaredFeatures(slice *resourceapi.ResourceSlice) error {
 	if r.Minor < 37 || !r.Enabled(gate.Name()) {
 		return nil
 	}
+	declared := gate.Name()
+	if r.Minor >= 38 {
+		declared = "DRAExtraNodeAllocatableResources"
+	}
 	for _, device := range slice.Spec.Devices {
 		if !feature.OfDevice(&device).Has(gate) {
 			continue
@@ -29,7 +33,7 @@ func (r Rules) declaredFeatures(slice *resourceapi.ResourceSlice) error {
 			name, all, selector = device.NodeName, device.AllNodes, device.NodeSelector
 		}
 		refuses := fmt.Sprintf("%s refuses a slice of pool %q: device %q: nodeAllocatableResources", r, slice.Spec.Pool.Name, device.Name)
-		switch obstacle, err := firstObstacle(gate.Name(), r.Nodes(), ptr.Deref(name, ""), ptr.Deref(all, false), selector); {
+		switch obstacle, err := firstObstacle(declared, r.Nodes(), ptr.Deref(name, ""), ptr.Deref(all, false), selector); {
 		case err != nil:
 			return apierrors.NewBadRequest(fmt.Sprintf("%s: %v", refuses, err))
 		case obstacle != "":

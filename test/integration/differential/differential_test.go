@@ -74,7 +74,7 @@ func TestSlicetestAnswersAsARealServerDoes(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cp.Stop()) })
 	others := fake.NewSimpleClientset()
-	addNodes(t, cp.Client, others)
+	addNodes(t, minor, cp.Client, others)
 	cluster := slicetest.New(t, slicetest.Options{Version: version, Fake: others})
 	p := pair{actual: cp.Client.ResourceV1().ResourceSlices(), model: cluster.Client().ResourceV1().ResourceSlices(), minor: minor}
 	restart := func(gates map[string]bool) {
@@ -94,11 +94,15 @@ func TestSlicetestAnswersAsARealServerDoes(t *testing.T) {
 }
 
 // addNodes gives each cluster a node whose kubelet lets devices take its resources, and one whose does not.
-func addNodes(t *testing.T, clients ...kubernetes.Interface) {
+func addNodes(t *testing.T, minor int, clients ...kubernetes.Interface) {
+	current, other := "DRANodeAllocatableResources", "DRAExtraNodeAllocatableResources"
+	if minor >= 38 {
+		current, other = other, current
+	}
 	for _, client := range clients {
 		for _, node := range []*corev1.Node{
-			{ObjectMeta: metav1.ObjectMeta{Name: "node"}, Status: corev1.NodeStatus{DeclaredFeatures: []string{"DRANodeAllocatableResources"}}},
-			{ObjectMeta: metav1.ObjectMeta{Name: "old", Labels: map[string]string{"rack": "a"}}},
+			{ObjectMeta: metav1.ObjectMeta{Name: "node"}, Status: corev1.NodeStatus{DeclaredFeatures: []string{current}}},
+			{ObjectMeta: metav1.ObjectMeta{Name: "old", Labels: map[string]string{"rack": "a"}}, Status: corev1.NodeStatus{DeclaredFeatures: []string{other}}},
 		} {
 			_, err := client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
 			require.NoError(t, err)
