@@ -9,6 +9,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/slicekeeper/slicekeeper/internal/async/workqueue"
 	"github.com/slicekeeper/slicekeeper/internal/kube/apiclient"
 	"github.com/slicekeeper/slicekeeper/internal/pool/body"
 	"github.com/slicekeeper/slicekeeper/internal/pool/fault"
@@ -32,6 +33,8 @@ func (s *sender) ask(ctx context.Context, question action, a agenda) *Result {
 	}
 	done := s.env.Server.Ask(ctx, patience)
 	defer done()
+	// In a simulation, the pool that asked last queues for its next question before this one can.
+	time.Sleep(10 * workqueue.Stagger)
 
 	now := time.Now()
 	shared, connection := s.env.Server.Knowledge()
